@@ -1,0 +1,3 @@
+from handwire.cli import main
+
+main()

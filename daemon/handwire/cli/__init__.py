@@ -1,0 +1,53 @@
+"""The command line. Commands import what they need when they run, so that `--help` is quick."""
+
+import logging
+import os
+import sys
+import threading
+
+import typer
+
+from handwire.cli import demo, evaluate, listen, process, serve, train
+from handwire.errors import HandwireError
+
+app = typer.Typer(
+    help="Turn a camera into a stream of hands.",
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    no_args_is_help=True,
+)
+app.command()(demo.demo)
+app.command()(serve.serve)
+app.command()(listen.listen)
+app.command()(process.process)
+app.command("eval")(evaluate.evaluate)
+app.add_typer(train.app, name="train")
+
+
+def main() -> None:
+    logging.basicConfig(format="handwire: %(message)s")
+    logging.getLogger("handwire").setLevel(logging.INFO)
+    status = _run()
+    if any(thread.daemon for thread in threading.enumerate()):
+        # A thread that is still inside LLVM or a codec can crash the interpreter's clean-up.
+        sys.stdout.flush()
+        os._exit(status)
+    sys.exit(status)
+
+
+def _run() -> int:
+    try:
+        return int(app(standalone_mode=False) or 0)
+    except typer.Abort:
+        return 130
+    except typer.TyperException as error:
+        message = error.format_message()
+        print(
+            message if message.startswith("Usage:") else f"handwire: error: {message}",
+            file=sys.stderr,
+        )
+        return error.exit_code
+    except (HandwireError, OSError) as error:
+        print("handwire: error:", " ".join(str(error).splitlines()), file=sys.stderr)
+        return 1

@@ -1,0 +1,26 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from handwire import choices
+
+Sources = Annotated[
+    list[str],
+    Argument(metavar="SOURCE...", help="A video, an image, a folder of images, or generated:"),
+]
+Datasets = Annotated[list[Path], Argument(metavar="DATASET...", help="Folders of labelled data.")]
+Model = Annotated[Path | None, Option(metavar="FILE", help="Default: the shipped model.")]
+Backend = Annotated[choices.BackendName, Option(help="Where the kernels run.")]
+Method = Annotated[choices.Method, Option(help="paper: the published method alone.")]
+Neighbours = Annotated[int | None, Option("--neighbours", "-k", help="Colour forests to fuse.")]
+Decay = Annotated[float | None, Option(help="Each fused forest's weight, against the one before.")]
+Width = Annotated[int | None, Option(help="Working width of colour frames, in pixels.")]
+Fps = Annotated[float | None, Option(help="Treat a folder's images as a video of this rate.")]
+Bind = Annotated[
+    str | None,
+    Option(metavar="ENDPOINT", help="ipc://PATH or tcp://127.0.0.1:PORT. Default: private to you."),
+]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]

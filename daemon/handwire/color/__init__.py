@@ -1,0 +1,1 @@
+"""Left and right hand masks from first-person colour frames."""

@@ -1,0 +1,70 @@
+"""A pool of illumination models, and the side model that goes with it."""
+
+from dataclasses import dataclass, field
+from typing import ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from handwire.color import forests
+from handwire.color.identification import PUBLISHED_MAXWELL
+from handwire.color.illumination import HISTOGRAM_BINS
+from handwire.color.settings import ColorSettings
+from handwire.color.tables import table_bytes
+from handwire.errors import require
+from handwire.models.archive import Archive
+from handwire_kernels.arrays import F32, F64
+from handwire_kernels.color_layout import NODE, Forests
+
+MAX_TABLE_BYTES = 1 << 30
+
+
+@dataclass(frozen=True)
+class ColorModel:
+    KIND: ClassVar[str] = "color"
+
+    forests: Forests
+    histograms: F32  # (forests, HISTOGRAM_BINS): the light that each forest was trained in
+    maxwell: F64 = field(default_factory=PUBLISHED_MAXWELL.copy)
+    settings: ColorSettings = field(default_factory=ColorSettings)
+
+    def check(self) -> Self:
+        forests.check(self.forests)
+        require(len(self.histograms) == len(self.forests), "each forest needs one histogram")
+        require(((self.histograms >= 0) & (self.histograms <= 1)).all(), "a histogram is invalid")
+        require(
+            (np.abs(self.maxwell) < 1e3).all() and (self.maxwell[..., 1] > 1e-6).all(),
+            "the side model's parameters are out of range",
+        )
+        require(
+            table_bytes(self.forests) <= MAX_TABLE_BYTES,
+            f"the forests need over {MAX_TABLE_BYTES >> 20} MiB of tables; use a smaller pool",
+        )
+        return self
+
+    def to_arrays(self) -> dict[str, ArrayLike]:
+        return {
+            "nodes": self.forests.nodes,
+            "tree_starts": self.forests.tree_starts,
+            "forest_starts": self.forests.forest_starts,
+            "histograms": self.histograms,
+            "maxwell": self.maxwell,
+            "neighbours": self.settings.neighbours,
+            "decay": float(self.settings.decay),
+            "width": self.settings.width,
+        }
+
+    @classmethod
+    def from_archive(cls, archive: Archive) -> Self:
+        return cls(
+            Forests(
+                archive.array("nodes", NODE, None),
+                archive.array("tree_starts", np.int32, None),
+                archive.array("forest_starts", np.int32, None),
+            ),
+            archive.array("histograms", np.float32, None, HISTOGRAM_BINS),
+            archive.array("maxwell", np.float64, 2, 2, 2),
+            ColorSettings(
+                archive.integer("neighbours"), archive.number("decay"), archive.integer("width")
+            ),
+        ).check()

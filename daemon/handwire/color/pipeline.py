@@ -1,0 +1,75 @@
+"""A colour frame to left and right hands."""
+
+import cv2
+import numpy as np
+
+from handwire.choices import Method
+from handwire.color import occlusion
+from handwire.color.identification import assign_sides, log_ratio
+from handwire.color.model import ColorModel
+from handwire.color.segmenter import Segmenter, shrink
+from handwire.color.segments import Segment, find_segments
+from handwire.color.superpixels import superpixels
+from handwire.frame import Frame
+from handwire.result import SIDES, Hand, Side
+from handwire_kernels.arrays import U8
+from handwire_kernels.backend import Backend
+
+BLUR_SHARE = 9 / 320  # of the working width
+THRESHOLD = 0.45
+MIN_SHARE = 0.005  # of the frame
+
+
+class ColorPipeline:
+    def __init__(self, model: ColorModel, backend: Backend, method: Method) -> None:
+        self._model = model
+        self._method = method
+        self._segmenter = Segmenter(model, backend)
+        self._earlier: dict[Side, Segment] = {}
+        # Compile now, so that no frame waits for it.
+        blank = np.zeros((2, 2, 3), np.uint8)
+        self._segmenter.probability(blank)
+        superpixels(blank, blank[..., 0].copy(), 2)
+
+    def forget(self) -> None:
+        self._earlier = {}
+
+    def find_hands(self, frame: Frame) -> list[Hand]:
+        bgr = shrink(frame.image, self._model.settings.width)
+        probability = self._segmenter.probability(bgr)
+        candidates = self._candidates(probability)
+        found = self._split_if_touching(candidates, bgr) or self._identify(candidates)
+        self._earlier = found
+        return [
+            _hand(side, found[side], probability, frame.size) for side in SIDES if side in found
+        ]
+
+    def _candidates(self, probability: U8) -> list[Segment]:
+        window = int(BLUR_SHARE * probability.shape[1]) | 1
+        smooth = cv2.GaussianBlur(probability, (window, window), 0)
+        segments = find_segments(smooth > round(THRESHOLD * 255), MIN_SHARE)
+        if self._method == "paper":  # its edge rule loses hands that come out of sleeves
+            segments = [segment for segment in segments if len(segment.edge_points)]
+        return segments[:2]
+
+    def _split_if_touching(self, candidates: list[Segment], bgr: U8) -> dict[Side, Segment]:
+        shape = bgr.shape[:2]
+        if not candidates or len(self._earlier) < 2 or self._earlier["left"].shape != shape:
+            return {}
+        earlier = occlusion.labels_of(self._earlier, shape)
+        if not occlusion.holds_both(candidates[0], earlier):
+            return {}
+        return occlusion.split(candidates[0], bgr, earlier)
+
+    def _identify(self, candidates: list[Segment]) -> dict[Side, Segment]:
+        ratios = [log_ratio(segment.placement, self._model.maxwell) for segment in candidates]
+        return dict(zip(assign_sides(ratios), candidates, strict=True))
+
+
+def _hand(side: Side, segment: Segment, probability: U8, size: tuple[int, int]) -> Hand:
+    working_size = np.array(segment.shape[::-1])
+    # Corner to corner, so that an arm which reaches the edge still does at the source's size.
+    scale = (np.array(size) - 1) / np.maximum(working_size - 1, 1)
+    x, y = (segment.hand_centre() * scale).tolist()
+    contour = np.rint(segment.contour * scale).astype(np.int32)
+    return Hand(side, segment.mean(probability) / 255, (x, y), segment.placement[1], contour)

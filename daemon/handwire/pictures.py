@@ -1,0 +1,56 @@
+"""Pictures of results, for people to look at."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from handwire.datasets.color import Example
+from handwire.datasets.masks import UNSIDED
+from handwire.frame import Frame
+from handwire.tracker import Tracker
+from handwire_kernels.arrays import U8
+
+# Okabe and Ito's sky blue, orange and green, which colour-blind people can tell apart.
+LABEL_BGR = {1: (233, 180, 86), 2: (0, 159, 230), UNSIDED: (115, 158, 0)}
+WHITE = (255, 255, 255)
+TILE_SIZE = (480, 300)
+WORST_FRAMES = 9
+
+
+def overlay(bgr: U8, predicted: U8, labels: U8 | None = None) -> U8:
+    """The prediction as a tint, and the truth as outlines."""
+    picture = bgr.copy()
+    for value, color in LABEL_BGR.items():
+        picture[predicted == value] = (bgr[predicted == value] + np.array(color)) // 2
+        if labels is not None:
+            outlines, _ = cv2.findContours(
+                (labels == value).view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE
+            )
+            cv2.drawContours(picture, outlines, -1, color, max(1, bgr.shape[1] // 320))
+    return picture
+
+
+def contact_sheet(pictures: Sequence[tuple[U8, str]], columns: int = 3) -> U8:
+    """Pictures with their captions, in a grid."""
+    width, height = TILE_SIZE
+    columns = min(columns, len(pictures))
+    sheet = np.zeros((-(-len(pictures) // columns) * height, columns * width, 3), np.uint8)
+    for index, (picture, caption) in enumerate(pictures):
+        scale = min(width / picture.shape[1], (height - 24) / picture.shape[0])
+        size = (max(1, int(picture.shape[1] * scale)), max(1, int(picture.shape[0] * scale)))
+        top, left = index // columns * height + 24, index % columns * width
+        tile = cv2.resize(picture, size, interpolation=cv2.INTER_AREA)
+        sheet[top : top + size[1], left : left + size[0]] = tile
+        cv2.putText(sheet, caption[:56], (left + 4, top - 7), cv2.FONT_HERSHEY_SIMPLEX, 0.45, WHITE)
+    return sheet
+
+
+def worst_color_frames(tracker: Tracker, examples: Sequence[Example], f1: list[float]) -> U8:
+    pictures = []
+    for index in np.argsort(f1)[:WORST_FRAMES].tolist():
+        bgr, labels = examples[index].load()
+        predicted = tracker.process(Frame(bgr, still=True)).mask
+        caption = f"F1 {f1[index]:.2f}  {examples[index].name}"
+        pictures.append((overlay(bgr, predicted, labels), caption))
+    return contact_sheet(pictures)

@@ -1,0 +1,1 @@
+"""The service: capture threads, ring buffers, workers and the publisher."""

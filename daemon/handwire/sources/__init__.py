@@ -1,0 +1,46 @@
+"""Where frames come from, each named by one SOURCE string."""
+
+import re
+from collections.abc import Iterable
+from os import PathLike
+from pathlib import Path
+
+from handwire.errors import about, require
+from handwire.images import IMAGE_SUFFIXES
+from handwire.sources.base import Source
+from handwire.sources.stills import ImageFiles
+
+
+def open_source(source: str | PathLike[str], *, fps: float | None = None) -> Source:
+    """A video, an image, a folder of images, or `generated:[FRAMES]`.
+
+    `fps` makes a folder's images a video.
+    """
+    # Each kind imports only its own libraries: that shortens start-up.
+    if generated := re.fullmatch(r"generated:([0-9]{1,15})?", str(source)):
+        from handwire.sources.generated import GeneratedScene
+
+        return GeneratedScene(int(generated[1]) if generated[1] else None)
+    require(str(source), "the source's name is empty")
+    path = Path(source)
+    with about(path):
+        require(path.exists(), "no such file or folder")
+        require(path.is_dir() or path.is_file(), "not a regular file or a folder")
+    if path.is_dir() or path.suffix.lower() in IMAGE_SUFFIXES:
+        return ImageFiles(path, fps)
+    from handwire.sources.video import VideoFile
+
+    return VideoFile(path)
+
+
+def by_unique_name(sources: Iterable[Source]) -> dict[str, Source]:
+    """A second `clip` becomes `clip-2`."""
+    named: dict[str, Source] = {}
+    for source in sources:
+        stem = source.name.encode(errors="replace").decode() or "source"
+        name, copies = stem, 1
+        while name in named:
+            copies += 1
+            name = f"{stem}-{copies}"
+        named[name] = source
+    return named

@@ -1,0 +1,1 @@
+"""The procedural hand and its renderer."""

@@ -1,0 +1,1 @@
+"""Forest kernels, each as CUDA and as Numba. They take arrays and return arrays."""

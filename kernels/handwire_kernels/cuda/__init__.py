@@ -1,0 +1,26 @@
+"""The CUDA back end. Importing it needs neither PyCUDA nor a GPU."""
+
+from handwire_kernels.backend import ColorKernel
+from handwire_kernels.color_layout import ColorTables
+from handwire_kernels.cuda import color
+from handwire_kernels.cuda.device import Device
+
+
+class CudaBackend:
+    name = "cuda"
+
+    def __init__(self) -> None:
+        self.device = Device()
+        self.hardware = self.device.name
+        try:
+            # A card without a working compiler is no use: find out before it is chosen.
+            self.device.module(color.SOURCE)
+        except BaseException:
+            self.device.close()
+            raise
+
+    def color_kernel(self, tables: ColorTables) -> ColorKernel:
+        return color.TableKernel(self.device, tables)
+
+    def close(self) -> None:
+        self.device.close()

@@ -1,0 +1,136 @@
+"""The one place that calls PyCUDA."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from handwire_kernels.arrays import Array
+from handwire_kernels.backend import BackendUnavailableError
+from handwire_kernels.cuda.sources import NVCC_OPTIONS, source_text
+
+
+class Device:
+    """A context on the first GPU, current on the calling thread until `close`."""
+
+    def __init__(self) -> None:
+        try:
+            from pycuda import compiler, driver
+        except ModuleNotFoundError as error:
+            raise BackendUnavailableError(
+                "PyCUDA is not installed (it comes with handwire's `cuda` extra)"
+            ) from error
+        except ImportError as error:
+            raise BackendUnavailableError(f"no NVIDIA driver ({error})") from error
+        try:
+            driver.init()
+            card = driver.Device(0)
+            self._context = card.retain_primary_context()
+            self._context.push()
+        except driver.Error as error:
+            raise BackendUnavailableError(f"no usable GPU ({error})") from error
+        self.driver = driver
+        self.name: str = card.name()
+        attributes = driver.device_attribute
+        self.multiprocessors: int = card.get_attribute(attributes.MULTIPROCESSOR_COUNT)
+        self.shared_bytes: int = card.get_attribute(attributes.MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)
+        self._compiler = compiler
+        self._modules: dict[str, Any] = {}
+        self._allocations: list[Any] = []
+
+    def module(self, file_name: str) -> Any:
+        if file_name not in self._modules:
+            try:
+                self._modules[file_name] = self._compiler.SourceModule(
+                    source_text(file_name), no_extern_c=True, options=NVCC_OPTIONS
+                )
+            except (self.driver.Error, OSError) as error:
+                detail = " ".join(str(error).split())
+                raise BackendUnavailableError(f"nvcc cannot build {file_name}: {detail}") from error
+        return self._modules[file_name]
+
+    def function(self, file_name: str, name: str, argument_types: str) -> "Function":
+        """`argument_types` has one `struct` code an argument."""
+        return Function(self, self.module(file_name).get_function(name), argument_types)
+
+    def stream(self) -> Any:
+        return self.driver.Stream()
+
+    def allocate(self, size_bytes: int) -> int:
+        self._allocations.append(self.driver.mem_alloc(max(size_bytes, 1)))
+        return int(self._allocations[-1])
+
+    def free(self, address: int) -> None:
+        allocation = next(each for each in self._allocations if int(each) == address)
+        self._allocations.remove(allocation)
+        allocation.free()
+
+    def upload(self, array: Array) -> int:
+        """Copy a constant to the card and return its address."""
+        address = self.allocate(array.nbytes)
+        if array.size:
+            self.driver.memcpy_htod(address, np.ascontiguousarray(array).view(np.uint8))
+            # A copy from pageable memory may return before it lands.
+            self._context.synchronize()
+        return address
+
+    def close(self) -> None:
+        try:
+            while self._allocations:
+                self._allocations.pop().free()
+            self._modules.clear()
+        finally:
+            self._context.pop()  # a context left pushed aborts the process at exit
+
+
+class Function:
+    def __init__(self, device: Device, function: Any, argument_types: str) -> None:
+        self._device = device
+        self._function = function
+        function.prepare(argument_types)
+
+    def allow_all_shared_memory(self) -> None:
+        limit = self._device.driver.function_attribute.MAX_DYNAMIC_SHARED_SIZE_BYTES
+        self._function.set_attribute(limit, self._device.shared_bytes)
+
+    def launch(
+        self, stream: Any, blocks: int, threads: int, *arguments: float, shared_bytes: int = 0
+    ) -> None:
+        self._function.prepared_async_call(
+            (blocks, 1), (threads, 1, 1), stream, *arguments, shared_size=shared_bytes
+        )
+
+
+class Buffer:
+    """A flat array on the card and its pinned twin on the host. It grows on demand."""
+
+    def __init__(self, device: Device, dtype: DTypeLike) -> None:
+        self._device = device
+        self.host: Array = np.empty(0, dtype)
+        self._address = device.allocate(0)
+
+    def reserve(self, length: int) -> Array:
+        """Make room, which may discard the contents, and return that much of the host array."""
+        if length > len(self.host):
+            itemsize = self.host.itemsize
+            pinned = self._device.driver.pagelocked_empty(length * itemsize, np.uint8)
+            pinned.fill(0)
+            self.host = pinned.view(self.host.dtype)
+            self._device.free(self._address)
+            self._address = self._device.allocate(length * itemsize)
+        return self.host[:length]
+
+    def address(self, index: int = 0) -> int:
+        return self._address + index * self.host.itemsize
+
+    def upload(self, stream: Any, start: int, stop: int) -> None:
+        part = self.host[start:stop].view(np.uint8)
+        self._device.driver.memcpy_htod_async(self.address(start), part, stream)
+
+    def download(self, stream: Any, start: int, stop: int) -> None:
+        part = self.host[start:stop].view(np.uint8)
+        self._device.driver.memcpy_dtoh_async(part, self.address(start), stream)
+
+
+def blocks_for(items: int, per_block: int) -> int:
+    return -(-items // per_block)
