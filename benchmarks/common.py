@@ -1,0 +1,62 @@
+"""Data, timing and reporting for the benchmarks."""
+
+import os
+import time
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from handwire.color import forests
+from handwire.color.illumination import hsv_histogram
+from handwire.color.model import ColorModel
+from handwire.color.training import fit_forest
+from handwire.datasets.color import read_color_datasets
+from handwire.parallel import on_all_cores
+
+HD = (1280, 720)
+
+
+def data_folder():
+    if "HANDWIRE_DATA" not in os.environ:
+        raise SystemExit("set HANDWIRE_DATA to the folder of recordings (docs/development.md)")
+    return Path(os.environ["HANDWIRE_DATA"])
+
+
+def kitchen_pool(size):
+    """A model of `size` forests, and the scikit-learn forests that it was made from."""
+    examples = read_color_datasets([data_folder() / "kitchen"])
+    examples = [examples[i] for i in np.linspace(0, len(examples) - 1, size).astype(int)]
+    regressors = on_all_cores(lambda example: fit_forest([example], 320, 0), examples)
+    histograms = np.stack([hsv_histogram(example.load()[0]) for example in examples])
+    pool = forests.join([forests.from_sklearn(regressor) for regressor in regressors])
+    return ColorModel(pool, histograms), regressors
+
+
+def kitchen_video(frames_a_clip=30, size=HD):
+    """Every clip in turn, enlarged, while the light swings by a quarter every two seconds."""
+    index = 0
+    for clip in sorted((data_folder() / "kitchen/clips").iterdir()):
+        video = cv2.VideoCapture(str(clip))
+        for _ in range(frames_a_clip):
+            frame = cv2.resize(video.read()[1], size, interpolation=cv2.INTER_CUBIC)
+            yield cv2.convertScaleAbs(frame, alpha=1 + 0.25 * np.sin(index * np.pi / 30))
+            index += 1
+
+
+def times_ms(work, items):
+    """After one call to warm up."""
+    work(items[0])
+    times = []
+    for item in items:
+        start = time.perf_counter()
+        work(item)
+        times.append(time.perf_counter() - start)
+    return 1000 * np.array(times)
+
+
+def table(header, rows):
+    print("\n| " + " | ".join(header) + " |\n|" + "---|" * len(header))
+    for row in rows:
+        cells = (f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in row)
+        print("| " + " | ".join(cells) + " |", flush=True)

@@ -1,0 +1,99 @@
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import cv2
+import pytest
+from hypothesis import settings
+
+from handwire.backends import open_backend
+from handwire.synthetic.scene import DemoScene
+from helpers import COMMAND, CUDA_ON_CPU
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
+settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--gpu", action="store_true", help="run the CUDA tests on a real card")
+
+
+def pytest_configure(config):
+    if not config.getoption("--gpu"):
+        sys.path.insert(0, str(CUDA_ON_CPU))
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
+def backend_name(request):
+    return request.param
+
+
+@pytest.fixture
+def backend(backend_name):
+    opened = open_backend(backend_name)
+    yield opened
+    opened.close()
+
+
+@pytest.fixture
+def cuda_environment(request):
+    """In which a child process finds the same CUDA as the tests."""
+    if request.config.getoption("--gpu"):
+        return dict(os.environ)
+    return {**os.environ, "PYTHONPATH": str(CUDA_ON_CPU)}
+
+
+@pytest.fixture(scope="session")
+def data():
+    folder = os.environ.get("HANDWIRE_DATA")
+    if not folder or not Path(folder).is_dir():
+        pytest.skip(
+            "needs real recordings: set HANDWIRE_DATA to their folder (docs/development.md)"
+        )
+    return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def scene():
+    return DemoScene()
+
+
+@pytest.fixture
+def dataset(tmp_path, scene):
+    """Three labelled frames of hands in blue gloves, which the shipped model does not know."""
+    for part in ("frames", "masks"):
+        (tmp_path / "gloves" / part).mkdir(parents=True)
+    for index in range(3):
+        bgr, labels = scene.color(index * 1.1, (220, 60, 120))
+        cv2.imwrite(str(tmp_path / f"gloves/frames/{index}.png"), bgr)
+        cv2.imwrite(str(tmp_path / f"gloves/masks/{index}.png"), labels)
+    return tmp_path / "gloves"
+
+
+@pytest.fixture
+def socket_path():
+    with tempfile.TemporaryDirectory() as folder:  # pytest's own paths can be too long for a socket
+        yield Path(folder, "hands.sock")
+
+
+@pytest.fixture
+def endpoint(socket_path):
+    return f"ipc://{socket_path}"
+
+
+@pytest.fixture
+def start():
+    """Start a handwire command in the background."""
+    started = []
+
+    def launch(*arguments, **options):
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        started.append(subprocess.Popen([*COMMAND, *map(str, arguments)], **pipes | options))
+        return started[-1]
+
+    yield launch
+    for process in started:
+        process.kill()
+        process.communicate()

@@ -1,0 +1,49 @@
+import threading
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from handwire import Frame
+from handwire.service.ring import SLOTS, Ring
+
+
+def numbered(index, size=4):
+    return Frame(np.full((size, size, 3), index % 256, np.uint8), index)
+
+
+@given(st.lists(st.integers(1, 9), max_size=20))
+def test_the_worker_gets_the_newest_and_the_rest_are_counted(bursts):
+    ring, written, held = Ring(), 0, None
+    for burst in bursts:
+        for _ in range(burst):
+            ring.put(numbered(written), keep_all=False)
+            written += 1
+        assert held is None or (held.image == held.index).all()
+        held = ring.take()
+        assert held.index == written - 1
+    assert ring.dropped == written - len(bursts)
+
+
+@pytest.mark.parametrize("keep_all", [False, True])
+def test_no_frame_tears_between_threads(keep_all):
+    ring, count = Ring(), 1500
+    ring.allocate_like(numbered(0, 300).image)
+
+    def write():
+        for index in range(count):
+            ring.put(numbered(index, 300), keep_all=keep_all)
+        ring.close()
+
+    threading.Thread(target=write).start()
+    seen, slots = [], set()
+    while frame := ring.take():
+        assert (frame.image == frame.index % 256).all()
+        seen.append(frame.index)
+        slots.add(frame.image.ctypes.data)
+    assert seen == sorted(set(seen))
+    assert seen[-1] == count - 1
+    assert len(seen) + ring.dropped == count
+    assert not (keep_all and ring.dropped)
+    assert len(slots) <= SLOTS
