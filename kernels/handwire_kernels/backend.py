@@ -2,8 +2,10 @@
 
 from typing import Protocol
 
-from handwire_kernels.arrays import I32, U8, U32
+from handwire_kernels.arrays import F32, I32, U8, U16, U32, Array, Bool
 from handwire_kernels.color_layout import ColorTables
+from handwire_kernels.context_layout import ContextMaps, ContextNetwork
+from handwire_kernels.pose_layout import Camera, GridNetwork, PoseArrays, Poses
 
 
 class BackendUnavailableError(Exception):
@@ -19,6 +21,30 @@ class ColorKernel(Protocol):
         """
 
 
+class ContextKernel(Protocol):
+    def load(self, bgr: U8) -> None:
+        """Take the frame that the other calls read."""
+
+    def shrunk(self) -> U8:
+        """The frame as the network sees it: (INPUT_HEIGHT, INPUT_WIDTH, 3)."""
+
+    def segment(self, hint: U8 | None) -> ContextMaps:
+        """`hint` is the colour forests' probability for the shrunk frame."""
+
+
+class DepthKernel(Protocol):
+    def load(self, depth_mm: U16, camera: Camera) -> None:
+        """Take the (frames, h, w) batch that the other calls read. 0 is no reading."""
+
+    def seeds(self) -> Bool:
+        """(frames, h // stride, w // stride): the cells whose middle pixel is a seed."""
+
+    def inspect(self, views: Array, reader: GridNetwork) -> F32:
+        """(views, outputs)"""
+
+    def estimate(self, views: Array, model: PoseArrays) -> Poses: ...
+
+
 class Backend(Protocol):
     """Belongs to the thread that made it, as do the kernels that it makes."""
 
@@ -26,5 +52,9 @@ class Backend(Protocol):
     hardware: str
 
     def color_kernel(self, tables: ColorTables) -> ColorKernel: ...
+
+    def context_kernel(self, network: ContextNetwork) -> ContextKernel: ...
+
+    def depth_kernel(self) -> DepthKernel: ...
 
     def close(self) -> None: ...

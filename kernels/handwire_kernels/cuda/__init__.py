@@ -1,8 +1,9 @@
 """The CUDA back end. Importing it needs neither PyCUDA nor a GPU."""
 
-from handwire_kernels.backend import ColorKernel
+from handwire_kernels.backend import ColorKernel, ContextKernel, DepthKernel
 from handwire_kernels.color_layout import ColorTables
-from handwire_kernels.cuda import color
+from handwire_kernels.context_layout import ContextNetwork
+from handwire_kernels.cuda import color, context, depth
 from handwire_kernels.cuda.device import Device
 
 
@@ -21,6 +22,12 @@ class CudaBackend:
 
     def color_kernel(self, tables: ColorTables) -> ColorKernel:
         return color.TableKernel(self.device, tables)
+
+    def context_kernel(self, network: ContextNetwork) -> ContextKernel:
+        return context.NetworkKernel(self.device, network)
+
+    def depth_kernel(self) -> DepthKernel:
+        return depth.DepthKernels(self.device)
 
     def close(self) -> None:
         self.device.close()

@@ -23,8 +23,7 @@ class _WalkKernel:
         self.stream = device.stream()
 
     def _upload(self, bgr: U8) -> int:
-        self._bgr.reserve(bgr.size)[:] = bgr.reshape(-1)
-        self._bgr.upload(self.stream, 0, bgr.size)
+        self._bgr.send(self.stream, bgr)
         return bgr.size // 3
 
     def _trees_of(self, forest: int) -> range:

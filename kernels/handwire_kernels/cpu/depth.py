@@ -1,0 +1,37 @@
+"""The depth kernels, bound to a batch of frames."""
+
+import numpy as np
+
+from handwire_kernels.arrays import F32, I8, U16, Array, Bool
+from handwire_kernels.cpu import pose
+from handwire_kernels.cpu import views as sampling
+from handwire_kernels.cpu.network import arrays_of
+from handwire_kernels.pose_layout import (
+    PATCH_SIDE,
+    PATCH_STEP_MM,
+    Camera,
+    GridNetwork,
+    PoseArrays,
+    Poses,
+    seed_stride,
+)
+
+
+class DepthKernels:
+    def load(self, depth_mm: U16, camera: Camera) -> None:
+        self._depth_mm = np.ascontiguousarray(depth_mm)
+        self._camera = np.array(camera, np.float32)
+        self._focal, self._stride = round(camera[0]), seed_stride(camera)
+
+    def seeds(self) -> Bool:
+        return sampling.mark_seeds(self._depth_mm, self._focal, self._stride)
+
+    def sample(self, views: Array, side: int = PATCH_SIDE, step_mm: float = PATCH_STEP_MM) -> I8:
+        return sampling.sample_views(self._depth_mm, self._camera, views, side, float(step_mm))
+
+    def inspect(self, views: Array, reader: GridNetwork) -> F32:
+        grids = self.sample(views, reader.side, reader.step_mm)
+        return sampling.inspect_grids(grids, arrays_of(reader.network))
+
+    def estimate(self, views: Array, model: PoseArrays) -> Poses:
+        return pose.estimate(self.sample(views), views["distance"].copy(), model)
