@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from handwire.errors import HandwireError as HandwireError
     from handwire.frame import Frame as Frame
     from handwire.result import Hand as Hand
+    from handwire.result import Palm as Palm
     from handwire.result import Result as Result
     from handwire.sources import open_source as open_source
     from handwire.tracker import Tracker as Tracker
@@ -16,6 +17,7 @@ _HOMES = {
     "Frame": "frame",
     "Hand": "result",
     "HandwireError": "errors",
+    "Palm": "result",
     "Result": "result",
     "Tracker": "tracker",
     "open_source": "sources",

@@ -1,33 +1,73 @@
 """What enters the pipeline."""
 
+import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
-from handwire.errors import require
-from handwire_kernels.arrays import Array
+from handwire.errors import HandwireError, require
+from handwire_kernels.arrays import U8, U16, Array
 
 MAX_SIDE_PIXELS = 8192
+MIN_FOCAL, MAX_FOCAL = 20, 20_000
+
+Intrinsics = tuple[float, float, float, float]  # fx, fy, cx, cy in pixels
 
 
 @dataclass(frozen=True)
 class Frame:
-    image: Array  # (h, w, 3) uint8 BGR
+    """A colour image, a depth image, or both, aligned pixel for pixel."""
+
+    color: U8 | None = None  # (h, w, 3) BGR
+    depth_mm: U16 | None = None  # (h, w); 0 is no reading
+    intrinsics: Intrinsics | None = None  # needed with depth
     index: int = 0  # in its source
     time_s: float = 0.0
     still: bool = False  # unrelated to the frame before it
 
     def __post_init__(self) -> None:
-        image = self.image
-        require(isinstance(image, np.ndarray), f"an image is an array, not {type(image).__name__}")
-        if not (image.dtype == np.uint8 and image.ndim == 3 and image.shape[2] == 3):
-            require(False, f"an image is (h, w, 3) uint8 BGR, not {image.shape} {image.dtype}")
-        check_size(*self.size)
+        require(self.color is not None or self.depth_mm is not None, "a frame needs an image")
+        if self.color is not None:
+            _check_image(self.color, np.uint8, (3,), "a colour image is (h, w, 3) uint8 BGR")
+        if self.depth_mm is not None:
+            _check_image(self.depth_mm, np.uint16, (), "a depth image is (h, w) uint16 mm")
+            if self.intrinsics is None:
+                raise HandwireError(
+                    "depth needs the camera's intrinsics: give --intrinsics FX,FY,CX,CY"
+                )
+            object.__setattr__(self, "intrinsics", checked_intrinsics(self.intrinsics))
+            _, _, cx, cy = self.intrinsics
+            width, height = self.size
+            require(
+                0 <= cx <= width and 0 <= cy <= height,
+                f"the intrinsics put the centre at {cx:g},{cy:g}, "
+                f"outside this {width}x{height} image",
+            )
+            require(
+                self.depth_mm.shape == (height, width),
+                "aligned colour and depth images have one size",
+            )
+
+    @property
+    def images(self) -> dict[str, Array]:
+        """Those that it has, by field name."""
+        images = {"color": self.color, "depth_mm": self.depth_mm}
+        return {name: image for name, image in images.items() if image is not None}
 
     @property
     def size(self) -> tuple[int, int]:
         """Width, height."""
-        return self.image.shape[1], self.image.shape[0]
+        height, width = next(iter(self.images.values())).shape[:2]
+        return width, height
+
+
+def _check_image(image: object, dtype: type, channels: tuple[int, ...], rule: str) -> None:
+    if not isinstance(image, np.ndarray):
+        raise HandwireError(f"{rule}, not {type(image).__name__}")
+    if image.dtype != dtype or image.ndim < 2 or image.shape[2:] != channels:
+        raise HandwireError(f"{rule}, not {image.shape} {image.dtype}")
+    check_size(image.shape[1], image.shape[0])
 
 
 def check_size(width: int, height: int) -> None:
@@ -35,3 +75,16 @@ def check_size(width: int, height: int) -> None:
         min(width, height) >= 1 and max(width, height) <= MAX_SIDE_PIXELS,
         f"the image is {width}x{height}; each side must be 1 to {MAX_SIDE_PIXELS} pixels",
     )
+
+
+def checked_intrinsics(given: str | Iterable[float]) -> Intrinsics:
+    try:
+        parts = given.strip("()[] ").replace(",", " ").split() if isinstance(given, str) else given
+        fx, fy, cx, cy = map(float, parts)
+    except (TypeError, ValueError) as error:
+        raise HandwireError(f"intrinsics are four numbers, FX,FY,CX,CY, not {given!r}") from error
+    require(
+        MIN_FOCAL <= fx <= MAX_FOCAL and MIN_FOCAL <= fy <= MAX_FOCAL and math.isfinite(cx + cy),
+        f"intrinsics are in pixels, with focal lengths of {MIN_FOCAL} to {MAX_FOCAL}",
+    )
+    return fx, fy, cx, cy

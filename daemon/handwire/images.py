@@ -12,7 +12,7 @@ from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 from handwire.errors import HandwireError, about, require
 from handwire.files import atomic_write
 from handwire.frame import check_size
-from handwire_kernels.arrays import U8
+from handwire_kernels.arrays import U8, U16
 
 IMAGE_SUFFIXES = {".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
 
@@ -74,3 +74,15 @@ def upright_bgr(image: Image.Image) -> U8:
 def write_png(path: Path, image: U8) -> None:
     with about(path), atomic_write(path) as file:
         file.write(cv2.imencode(".png", image)[1].tobytes())
+
+
+def depth_in_mm(image: Image.Image, unit_mm: float) -> U16:
+    require(is_deep(image), "an 8-bit or colour image cannot be depth, which needs 16 bits")
+    require(1e-4 <= unit_mm <= 1000, f"the depth unit is in mm, 0.0001 to 1000, not {unit_mm}")
+    values = np.asarray(image)
+    if values.dtype == np.uint16 and unit_mm == 1:
+        return values.copy()
+    scaled = np.rint(values * np.float32(unit_mm))
+    # The largest 16-bit value means "no reading" to some cameras, whatever the unit.
+    is_reading = (scaled > 0) & (scaled < 65535) & (values != 65535)
+    return np.where(is_reading, scaled, 0).astype(np.uint16)

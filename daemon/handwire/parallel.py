@@ -1,6 +1,6 @@
 """Work spread over all cores, with progress."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
 from joblib import Parallel, delayed
@@ -19,11 +19,12 @@ def on_all_cores(
     items: Sequence[Item],
     stage: str = "",
     progress: Progress = no_progress,
-) -> list[Outcome]:
-    """On threads, so `work` should release the GIL. Outcomes keep the order of `items`."""
-    parallel = Parallel(n_jobs=-1, prefer="threads", return_as="generator")
-    outcomes = []
-    for outcome in parallel(delayed(work)(item) for item in items):
-        outcomes.append(outcome)
-        progress(stage, len(outcomes), len(items))
-    return outcomes
+    *,
+    processes: bool = False,
+) -> Iterator[Outcome]:
+    """Outcomes in the order of `items`. Work that holds the GIL needs `processes`."""
+    prefer = "processes" if processes and len(items) > 1 else "threads"
+    parallel = Parallel(n_jobs=-1, prefer=prefer, return_as="generator")
+    for done, outcome in enumerate(parallel(delayed(work)(item) for item in items), start=1):
+        progress(stage, done, len(items))
+        yield outcome

@@ -1,19 +1,27 @@
 """Frame in, result out. It knows no thread, socket or clock."""
 
 from dataclasses import replace
+from functools import cached_property
 from os import PathLike
 from typing import Self
 
 from handwire.backends import open_backend
 from handwire.choices import BackendName, Method
+from handwire.color.context_pipeline import ContextPipeline
+from handwire.color.forest_pipeline import ForestPipeline
 from handwire.color.model import ColorModel
-from handwire.color.pipeline import ColorPipeline
-from handwire.errors import require
-from handwire.frame import Frame
-from handwire.models.store import load_model
-from handwire.result import Result
-from handwire.tracking.ids import Ids
+from handwire.color.settings import ColorSettings
+from handwire.depth import gestures
+from handwire.depth.model import PoseModel
+from handwire.depth.pipeline import DepthPipeline
+from handwire.errors import HandwireError, require
+from handwire.frame import Frame, Intrinsics
+from handwire.models.store import Model, load_model, shipped_model
+from handwire.result import Result, Sighting
+from handwire.tracking.fusion import fuse
+from handwire.tracking.tracks import Tracks
 from handwire_kernels.arrays import Array
+from handwire_kernels.backend import BackendUnavailableError
 
 ASSUMED_FPS = 30.0  # for bare arrays that come with no time
 
@@ -21,58 +29,116 @@ ASSUMED_FPS = 30.0  # for bare arrays that come with no time
 class Tracker:
     """Follows the hands of one stream. Make, use and close it on one thread.
 
-    `neighbours`, `decay` and `width` override the colour model's own settings.
+    `model` replaces the shipped model of its kind. `neighbours`, `decay` and `width` override the
+    colour forests' own settings. `intrinsics` are those of bare depth arrays.
     """
 
     def __init__(
         self,
-        model: ColorModel | str | PathLike[str] | None = None,
+        model: Model | str | PathLike[str] | None = None,
         *,
         backend: BackendName = "auto",
         method: Method = "default",
+        smooth: bool = True,
+        mirrored: bool = False,
+        intrinsics: Intrinsics | None = None,
         neighbours: int | None = None,
         decay: float | None = None,
         width: int | None = None,
     ) -> None:
         require(method in ("default", "paper"), f"no method {method!r}: use default or paper")
-        if not isinstance(model, ColorModel):
-            model = load_model(model)
-        settings = model.settings.overridden(neighbours=neighbours, decay=decay, width=width)
-        self.backend = open_backend(backend)
-        try:
-            self._pipeline = ColorPipeline(replace(model, settings=settings), self.backend, method)
-        except BaseException:
-            self.backend.close()
-            raise
+        self._overrides = {"neighbours": neighbours, "decay": decay, "width": width}
+        ColorSettings().overridden(**self._overrides)  # refuses bad values now
+        self._model = load_model(model) if isinstance(model, str | PathLike) else model
+        self._model_name = model if isinstance(model, str | PathLike) else "this"
+        self._method, self._smooth, self._mirrored = method, smooth, mirrored
+        self._intrinsics = intrinsics
+        self._backend, self.backend_note = open_backend(backend)
         self._closed = False
-        self._ids = Ids()
-        self._next_index = 0
+        self._next_index, self._is_new = 0, True
+        self.reset()
+
+    @cached_property
+    def _color(self) -> ContextPipeline | ForestPipeline:
+        model = self._model if isinstance(self._model, ColorModel) else shipped_model(ColorModel)
+        model = replace(model, settings=model.settings.overridden(**self._overrides))
+        if model.network and self._method == "default":
+            return ContextPipeline(model, model.network, self._backend)
+        return ForestPipeline(model, self._backend, self._method)
+
+    @cached_property
+    def _depth(self) -> DepthPipeline:
+        model = self._model if isinstance(self._model, PoseModel) else shipped_model(PoseModel)
+        return DepthPipeline(model, self._backend, self._method)
+
+    @property
+    def joint_names(self) -> tuple[str, ...]:
+        return self._depth.model.skeleton.names
+
+    def prepare(self, frame: Frame) -> None:
+        """Load and compile what frames like this one need, so that the first is not late."""
+        self.process(frame)
+        self.reset()
 
     def process(self, frame: Frame | Array, time_s: float | None = None) -> Result:
         """A bare array counts as the next frame of a video, captured at `time_s`."""
         require(not self._closed, "this tracker is closed")
         if not isinstance(frame, Frame):
-            index = self._next_index
-            frame = Frame(frame, index, index / ASSUMED_FPS if time_s is None else float(time_s))
+            frame = self._as_frame(frame, time_s)
         self._next_index = frame.index + 1
         if frame.still:
-            self._pipeline.forget()
-            self._ids.forget()
-        hands = self._pipeline.find_hands(frame)
-        self._ids.assign(hands, frame.time_s)
-        return Result(frame.index, frame.time_s, frame.size, hands)
+            self._tracks.forget()
+        try:
+            sightings = self._sightings(frame)
+        except BackendUnavailableError as error:
+            raise HandwireError(str(error)) from error
+        hands = self._tracks.follow(sightings, frame.size[0], frame.time_s)
+        joint_names = () if frame.depth_mm is None else self.joint_names
+        for hand in hands:
+            gestures.describe(hand, joint_names)
+            if self._mirrored:
+                hand.side = "left" if hand.side == "right" else "right"
+        hands.sort(key=lambda hand: hand.side)
+        return Result(frame.index, frame.time_s, frame.size, hands, joint_names)
+
+    def _as_frame(self, image: Array, time_s: float | None) -> Frame:
+        index = self._next_index
+        time_s = index / ASSUMED_FPS if time_s is None else float(time_s)
+        if getattr(image, "ndim", 0) == 2:
+            return Frame(depth_mm=image, intrinsics=self._intrinsics, index=index, time_s=time_s)
+        return Frame(image, index=index, time_s=time_s)
+
+    def _sightings(self, frame: Frame) -> list[Sighting]:
+        if self._model and len(frame.images) == 1:
+            wanted, source = (PoseModel, "depth") if frame.color is None else (ColorModel, "colour")
+            require(
+                isinstance(self._model, wanted),
+                f"{self._model_name} is a {self._model.KIND} model, but the source is {source}",
+            )
+        masks, skeletons = [], []
+        if frame.color is not None:
+            masks = self._color.sightings(frame.color, is_new=frame.still or self._is_new)
+        if frame.depth_mm is not None and frame.intrinsics:
+            skeletons = self._depth.sightings(frame.depth_mm, frame.intrinsics)
+        self._is_new = False
+        return fuse(masks, skeletons, frame.size[0])
 
     def reset(self) -> None:
         """Start a new stream."""
-        self._pipeline.forget()
-        self._ids = Ids()
+        is_ours = self._method == "default"
+        self._tracks = Tracks(smooth=self._smooth and is_ours, hold_sides=is_ours)
         self._next_index = 0
+        self._is_new = True
 
     def close(self) -> None:
         if not self._closed:
             self._closed = True
-            del self._pipeline  # its GPU resources go while their context is current
-            self.backend.close()
+            for pipeline in (
+                "_color",
+                "_depth",
+            ):  # their GPU resources go while the context is current
+                vars(self).pop(pipeline, None)
+            self._backend.close()
 
     def __enter__(self) -> Self:
         return self

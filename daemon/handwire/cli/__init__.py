@@ -7,7 +7,7 @@ import threading
 
 import typer
 
-from handwire.cli import demo, evaluate, listen, process, serve, train
+from handwire.cli import calibrate, demo, evaluate, listen, process, serve, train
 from handwire.errors import HandwireError
 
 app = typer.Typer(
@@ -21,6 +21,7 @@ app.command()(demo.demo)
 app.command()(serve.serve)
 app.command()(listen.listen)
 app.command()(process.process)
+app.command()(calibrate.calibrate)
 app.command("eval")(evaluate.evaluate)
 app.add_typer(train.app, name="train")
 
@@ -29,8 +30,8 @@ def main() -> None:
     logging.basicConfig(format="handwire: %(message)s")
     logging.getLogger("handwire").setLevel(logging.INFO)
     status = _run()
-    if any(thread.daemon for thread in threading.enumerate()):
-        # A thread that is still inside LLVM or a codec can crash the interpreter's clean-up.
+    if any(thread.name.startswith("handwire") for thread in threading.enumerate()):
+        # A service thread still inside LLVM or a codec can crash the interpreter's clean-up.
         sys.stdout.flush()
         os._exit(status)
     sys.exit(status)

@@ -14,7 +14,7 @@ def demo(
     frames: Annotated[int | None, Option(min=1, help="Stop after this many frames.")] = None,
     backend: options.Backend = "auto",
 ) -> None:
-    """Run the service on a generated scene, and print what a subscriber sees."""
+    """Run the service on a generated colour and depth scene, and print its results."""
     terminal.exit_on_stop_signals()
     from handwire_client import Subscriber, protocol
 
@@ -29,5 +29,5 @@ def demo(
     print("The first run compiles its kernels, which takes some seconds.", flush=True)
     printer = threading.Thread(target=show, daemon=True)
     printer.start()
-    serve([f"generated:{frames or ''}"], bind, backend=backend)
+    serve([f"generated-both:{frames or ''}"], bind, backend=backend)
     printer.join(0.1)

@@ -1,10 +1,14 @@
 import json
+import logging
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Option
 
 from handwire.cli import options, terminal
+from handwire.errors import require
+
+log = logging.getLogger(__name__)
 
 
 def evaluate(
@@ -12,41 +16,61 @@ def evaluate(
     worst: Annotated[
         Path | None, Option(metavar="PNG", help="Write a picture of the worst frames.")
     ] = None,
+    curve: Annotated[
+        Path | None, Option(metavar="PNG", help="Pose: plot the worst-joint curve.")
+    ] = None,
+    predictions: Annotated[
+        Path | None, Option(metavar="FILE", help="Pose: score these results, not a model.")
+    ] = None,
     as_json: options.Json = False,
     model: options.Model = None,
     backend: options.Backend = "auto",
     method: options.Method = "default",
+    intrinsics: options.Intrinsics = None,
+    depth_unit: options.DepthUnit = 1.0,
+    side: options.LabelledSide = None,
+    mirrored: options.Mirrored = False,
     neighbours: options.Neighbours = None,
     decay: options.Decay = None,
     width: options.Width = None,
 ) -> None:
-    """Score a model against labelled data."""
+    """Score a model against labelled data, colour or depth."""
+    from handwire.datasets import color_scores, pose_scores
     from handwire.datasets.color import read_color_datasets
-    from handwire.datasets.color_scores import score_color
+    from handwire.datasets.pose import Overrides, label_files, read_pose_datasets
     from handwire.images import write_png
-    from handwire.pictures import worst_color_frames
+    from handwire.reports import color, pose
     from handwire.tracker import Tracker
 
-    examples = read_color_datasets(datasets)
-    tracker = Tracker(
-        model, backend=backend, method=method, neighbours=neighbours, decay=decay, width=width
-    )
-    with tracker:
-        with terminal.progress_bars() as progress:
-            scores = score_color(tracker, examples, progress)
-        print(json.dumps(scores.to_dict()) if as_json else _color_report(scores.to_dict()))
-        if worst:
-            write_png(worst, worst_color_frames(tracker, examples, scores.frame_f1()))
-
-
-def _color_report(scores: dict[str, Any]) -> str:
-    from handwire.datasets.color_scores import CLASSES
-
-    lines = [f"frames         {scores['frames']}", f"hand F1        {scores['hand_f1']:.3f}"]
-    if scores["confusion"] is None:
-        return "\n".join([*lines, "Binary masks name no side, so sides are not scored."])
-    lines += [f"left/right F1  {scores['left_right_f1']:.3f}", ""]
-    lines.append("true \\ found" + "".join(f"{name:>12}" for name in CLASSES))
-    for name, row in zip(CLASSES, scores["confusion"], strict=True):
-        lines.append(f"{name:<12}" + "".join(f"{share:12.3f}" for share in row))
-    return "\n".join(lines)
+    with Tracker(
+        model,
+        backend=backend,
+        method=method,
+        mirrored=mirrored,
+        neighbours=neighbours,
+        decay=decay,
+        width=width,
+    ) as tracker:
+        if label_files(datasets[0]):
+            dataset = read_pose_datasets(datasets, Overrides.given(intrinsics, side, depth_unit))
+            with terminal.progress_bars() as progress:
+                joints = (
+                    pose_scores.score_predictions(predictions, dataset)
+                    if predictions
+                    else pose_scores.score_pose(tracker, dataset, progress)
+                )
+            print((json.dumps if as_json else pose.score_table)(joints.to_dict()))
+            if curve:
+                pose.write_curve(curve, joints)
+            if worst:
+                write_png(worst, pose.worst_frames(dataset, joints))
+        else:
+            examples = read_color_datasets(datasets)
+            require(not (curve or predictions), "--curve and --predictions are for pose data sets")
+            with terminal.progress_bars() as progress:
+                masks = color_scores.score_color(tracker, examples, progress)
+            print((json.dumps if as_json else color.score_table)(masks.to_dict()))
+            if worst:
+                write_png(worst, color.worst_frames(tracker, examples, masks.frame_f1()))
+    if not predictions:
+        log.info("%s", tracker.backend_note)

@@ -1,7 +1,7 @@
 """Options that several commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, Option
 
@@ -24,3 +24,14 @@ Bind = Annotated[
     Option(metavar="ENDPOINT", help="ipc://PATH or tcp://127.0.0.1:PORT. Default: private to you."),
 ]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Output = Annotated[Path, Option("--output", "-o", metavar="MODEL", help="The file to write.")]
+Intrinsics = Annotated[
+    str | None, Option(metavar="FX,FY,CX,CY", help="Of depth images, in pixels.")
+]
+DepthUnit = Annotated[float, Option(metavar="MM", help="What 1 means in a depth image.")]
+LabelledSide = Annotated[
+    Literal["left", "right"] | None,
+    Option(help="Of a pose data set's hand. Default: its layout's."),
+]
+Mirrored = Annotated[bool, Option("--mirrored", help="The picture is mirrored, as a selfie is.")]
+Smooth = Annotated[bool, Option(help="Smooth joints and centres over time.")]

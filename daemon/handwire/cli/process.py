@@ -1,3 +1,4 @@
+import logging
 from pathlib import Path
 from typing import Annotated
 
@@ -14,6 +15,10 @@ def process(
     model: options.Model = None,
     backend: options.Backend = "auto",
     method: options.Method = "default",
+    intrinsics: options.Intrinsics = None,
+    depth_unit: options.DepthUnit = 1.0,
+    mirrored: options.Mirrored = False,
+    smooth: options.Smooth = True,
     neighbours: options.Neighbours = None,
     decay: options.Decay = None,
     width: options.Width = None,
@@ -23,11 +28,24 @@ def process(
     from handwire.sources import by_unique_name, open_source
     from handwire.tracker import Tracker
 
-    named = by_unique_name(open_source(source, fps=fps) for source in sources)
+    named = by_unique_name(
+        open_source(source, fps=fps, intrinsics=intrinsics, depth_unit_mm=depth_unit)
+        for source in sources
+    )
     tracker = Tracker(
-        model, backend=backend, method=method, neighbours=neighbours, decay=decay, width=width
+        model,
+        backend=backend,
+        method=method,
+        smooth=smooth,
+        mirrored=mirrored,
+        neighbours=neighbours,
+        decay=decay,
+        width=width,
     )
     with tracker, terminal.progress_bars() as progress:
+        for source in named.values():
+            tracker.prepare(source.sample)
+        logging.getLogger(__name__).info("%s", tracker.backend_note)
         for name, source in named.items():
             frames = process_source(name, source, tracker, out, masks=masks, progress=progress)
             print(f"{out / name}.jsonl: {frames} frames")

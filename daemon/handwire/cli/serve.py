@@ -18,6 +18,10 @@ def serve(
     model: options.Model = None,
     backend: options.Backend = "auto",
     method: options.Method = "default",
+    intrinsics: options.Intrinsics = None,
+    depth_unit: options.DepthUnit = 1.0,
+    mirrored: options.Mirrored = False,
+    smooth: options.Smooth = True,
     neighbours: options.Neighbours = None,
     decay: options.Decay = None,
     width: options.Width = None,
@@ -31,12 +35,17 @@ def serve(
     from handwire_client import default_endpoint
 
     service.serve(
-        by_unique_name(open_source(source, fps=fps) for source in sources),
+        by_unique_name(
+            open_source(source, fps=fps, intrinsics=intrinsics, depth_unit_mm=depth_unit)
+            for source in sources
+        ),
         partial(
             Tracker,
             model,
             backend=backend,
             method=method,
+            smooth=smooth,
+            mirrored=mirrored,
             neighbours=neighbours,
             decay=decay,
             width=width,

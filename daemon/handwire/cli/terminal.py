@@ -41,10 +41,13 @@ def progress_bars() -> Iterator[Callable[[str, int, int], None]]:
 
 
 def result_line(result: dict[str, Any]) -> str:
-    hands = [
-        f"{hand['side']} #{hand['id']} at {hand['centre'][0]:4.0f},{hand['centre'][1]:4.0f}"
-        f" ({hand['confidence']:.2f})"
-        for hand in result["hands"]
-    ]
     heading = f"{result['stream']} {result['frame']:6d} {result['time']:8.2f} s"
-    return "   ".join([heading, *(hands or ["no hands"])])
+    return "   ".join([heading, *(list(map(_hand_summary, result["hands"])) or ["no hands"])])
+
+
+def _hand_summary(hand: dict[str, Any]) -> str:
+    x, y = hand["centre"]
+    summary = f"{hand['side']} #{hand['id']} at {x:4.0f},{y:4.0f} ({hand['confidence']:.2f})"
+    if "joints" in hand:
+        summary += f" {hand['joints'][0][2]:.2f} m"
+    return f"{summary} pinch {hand['pinch']:.1f}" if "pinch" in hand else summary

@@ -1,5 +1,4 @@
-from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Option, Typer
 
@@ -7,15 +6,17 @@ from handwire.cli import options, terminal
 
 app = Typer(help="Train a model from labelled data.", no_args_is_help=True, rich_markup_mode=None)
 
-Output = Annotated[Path, Option("--output", "-o", metavar="MODEL", help="The file to write.")]
 Seed = Annotated[int, Option(min=0, max=2**31, help="The same seed gives the same model.")]
 
 
 @app.command()
 def color(
     datasets: options.Datasets,
-    output: Output,
-    base: Annotated[str, Option(metavar="MODEL|none", help="A model to add to.")] = "none",
+    output: options.Output,
+    base: Annotated[
+        str | None,
+        Option(metavar="MODEL|none", help="The model to build on. Default: the shipped one."),
+    ] = None,
     pool_size: Annotated[int, Option(help="At most this many forests, one a frame.")] = 50,
     single: Annotated[bool, Option("--single", help="One forest for all frames.")] = False,
     fit_sides: Annotated[
@@ -27,18 +28,56 @@ def color(
     seed: Seed = 0,
 ) -> None:
     """Train a colour model from folders that hold frames/ and masks/."""
+    from handwire.color.model import ColorModel
     from handwire.color.settings import ColorSettings
     from handwire.color.training import ColorTraining, train_color
     from handwire.datasets.color import read_color_datasets
     from handwire.files import check_writable
-    from handwire.models.store import load_model, save_model
+    from handwire.models.store import load_kind, save_model, shipped_path
 
     settings = ColorSettings().overridden(neighbours=neighbours, decay=decay, width=width)
     training = ColorTraining(settings, pool_size, single, fit_sides, seed)
     examples = read_color_datasets(datasets)
-    base_model = None if base == "none" else load_model(base)
+    base_model = None if base == "none" else load_kind(ColorModel, base or shipped_path(ColorModel))
     check_writable(output)
     with terminal.progress_bars() as progress:
         model = train_color(examples, training, base_model, progress)
     save_model(model, output)
     print(f"{output}: {len(model.forests)} forests, from {len(examples)} frames")
+
+
+@app.command()
+def pose(
+    datasets: options.Datasets,
+    output: options.Output,
+    intrinsics: options.Intrinsics = None,
+    depth_unit: options.DepthUnit = 1.0,
+    side: options.LabelledSide = None,
+    trees: Annotated[int, Option(min=1, max=64, help="In the SIP forest.")] = 8,
+    distance: Annotated[
+        Literal["euclidean", "geodesic"], Option(help="By which joints are clustered.")
+    ] = "euclidean",
+    topology: Annotated[
+        Literal["adaptive", "fixed"], Option(help="fixed: the Latent Regression Forest.")
+    ] = "adaptive",
+    effort: Annotated[
+        float, Option(min=0.001, max=20, help="Scales the cascade's training, and so its time.")
+    ] = 1.0,
+    seed: Seed = 0,
+) -> None:
+    """Train a pose model from depth images with labelled joints."""
+    from handwire.datasets.pose import Overrides, read_pose_datasets
+    from handwire.depth.model import PoseModel
+    from handwire.depth.training.pose import PoseTraining, train_pose
+    from handwire.depth.training.sip import SipTraining
+    from handwire.files import check_writable
+    from handwire.models.store import save_model, shipped_model
+
+    dataset = read_pose_datasets(datasets, Overrides.given(intrinsics, side, depth_unit))
+    forest = SipTraining(trees, distance == "geodesic", topology == "fixed")
+    training = PoseTraining(forest, seed=seed).scaled(effort)
+    check_writable(output)
+    with terminal.progress_bars() as progress:
+        model = train_pose(dataset, shipped_model(PoseModel), training, progress)
+    save_model(model, output)
+    print(f"{output}: {len(dataset.joint_names)} joints, from {len(dataset.examples)} frames")

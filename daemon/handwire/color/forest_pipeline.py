@@ -1,4 +1,4 @@
-"""A colour frame to left and right hands."""
+"""A colour frame to hands, by the colour forests alone: the published method."""
 
 import cv2
 import numpy as np
@@ -10,17 +10,17 @@ from handwire.color.model import ColorModel
 from handwire.color.segmenter import Segmenter, shrink
 from handwire.color.segments import Segment, find_segments
 from handwire.color.superpixels import superpixels
-from handwire.frame import Frame
-from handwire.result import SIDES, Hand, Side
+from handwire.result import Hand, Side, Sighting
 from handwire_kernels.arrays import U8
 from handwire_kernels.backend import Backend
 
 BLUR_SHARE = 9 / 320  # of the working width
 THRESHOLD = 0.45
 MIN_SHARE = 0.005  # of the frame
+LEFTNESS = {"left": 3.0, "right": -3.0}  # about as often as the competitive rule is right
 
 
-class ColorPipeline:
+class ForestPipeline:
     def __init__(self, model: ColorModel, backend: Backend, method: Method) -> None:
         self._model = model
         self._method = method
@@ -31,18 +31,18 @@ class ColorPipeline:
         self._segmenter.probability(blank)
         superpixels(blank, blank[..., 0].copy(), 2)
 
-    def forget(self) -> None:
-        self._earlier = {}
-
-    def find_hands(self, frame: Frame) -> list[Hand]:
-        bgr = shrink(frame.image, self._model.settings.width)
+    def sightings(self, frame: U8, is_new: bool) -> list[Sighting]:
+        """`is_new` says that the last frame has nothing to do with this one."""
+        if is_new:
+            self._earlier = {}
+        bgr = shrink(frame, self._model.settings.width)
         probability = self._segmenter.probability(bgr)
         candidates = self._candidates(probability)
         found = self._split_if_touching(candidates, bgr) or self._identify(candidates)
         self._earlier = found
-        return [
-            _hand(side, found[side], probability, frame.size) for side in SIDES if side in found
-        ]
+        size = (frame.shape[1], frame.shape[0])
+        hands = [_hand(side, segment, probability, size) for side, segment in found.items()]
+        return [Sighting(hand.centre, LEFTNESS[hand.side], hand.with_side) for hand in hands]
 
     def _candidates(self, probability: U8) -> list[Segment]:
         window = int(BLUR_SHARE * probability.shape[1]) | 1
@@ -72,4 +72,4 @@ def _hand(side: Side, segment: Segment, probability: U8, size: tuple[int, int]) 
     scale = (np.array(size) - 1) / np.maximum(working_size - 1, 1)
     x, y = (segment.hand_centre() * scale).tolist()
     contour = np.rint(segment.contour * scale).astype(np.int32)
-    return Hand(side, segment.mean(probability) / 255, (x, y), segment.placement[1], contour)
+    return Hand(side, segment.mean(probability) / 255, (x, y), segment.placement[1], [contour])

@@ -19,7 +19,7 @@ def hsv_histogram(bgr: U8) -> F32:
     return np.asarray(counts.ravel() / (SAMPLE_SIZE[0] * SAMPLE_SIZE[1]), np.float32)
 
 
-def nearest(histograms: F32, histogram: F32, count: int) -> I32:
+def nearest(histograms: F32, histogram: F32, count: int | None = None) -> I32:
     offsets = histograms - histogram
     distances = np.einsum("ij,ij->i", offsets, offsets)
     return np.argsort(distances, kind="stable")[:count].astype(np.int32)

@@ -1,4 +1,4 @@
-"""A pool of illumination models, and the side model that goes with it."""
+"""A pool of illumination models, the side model, and the context network."""
 
 from dataclasses import dataclass, field
 from typing import ClassVar, Self
@@ -6,7 +6,7 @@ from typing import ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from handwire.color import forests
+from handwire.color import forests, network_check
 from handwire.color.identification import PUBLISHED_MAXWELL
 from handwire.color.illumination import HISTOGRAM_BINS
 from handwire.color.settings import ColorSettings
@@ -15,6 +15,7 @@ from handwire.errors import require
 from handwire.models.archive import Archive
 from handwire_kernels.arrays import F32, F64
 from handwire_kernels.color_layout import NODE, Forests
+from handwire_kernels.context_layout import CONVOLUTION, ContextNetwork
 
 MAX_TABLE_BYTES = 1 << 30
 
@@ -27,6 +28,8 @@ class ColorModel:
     histograms: F32  # (forests, HISTOGRAM_BINS): the light that each forest was trained in
     maxwell: F64 = field(default_factory=PUBLISHED_MAXWELL.copy)
     settings: ColorSettings = field(default_factory=ColorSettings)
+    network: ContextNetwork | None = None
+    is_calibrated: bool = True  # its forests know the scenes that it will be used in
 
     def check(self) -> Self:
         forests.check(self.forests)
@@ -40,10 +43,16 @@ class ColorModel:
             table_bytes(self.forests) <= MAX_TABLE_BYTES,
             f"the forests need over {MAX_TABLE_BYTES >> 20} MiB of tables; use a smaller pool",
         )
+        if self.network:
+            network_check.check(self.network)
         return self
 
     def to_arrays(self) -> dict[str, ArrayLike]:
+        network = vars(self.network) if self.network else {}
         return {
+            **{f"context.{name}": value for name, value in network.items()},
+            "has_context": int(bool(network)),
+            "is_calibrated": int(self.is_calibrated),
             "nodes": self.forests.nodes,
             "tree_starts": self.forests.tree_starts,
             "forest_starts": self.forests.forest_starts,
@@ -56,6 +65,12 @@ class ColorModel:
 
     @classmethod
     def from_archive(cls, archive: Archive) -> Self:
+        network = None
+        if archive.integer("has_context"):
+            network = ContextNetwork(
+                archive.array("context.layers", CONVOLUTION, None),
+                archive.array("context.weights", np.float32, None),
+            )
         return cls(
             Forests(
                 archive.array("nodes", NODE, None),
@@ -67,4 +82,6 @@ class ColorModel:
             ColorSettings(
                 archive.integer("neighbours"), archive.number("decay"), archive.integer("width")
             ),
+            network,
+            bool(archive.integer("is_calibrated")),
         ).check()

@@ -15,13 +15,17 @@ class Segmenter:
     def __init__(self, model: ColorModel, backend: Backend) -> None:
         self._histograms = model.histograms
         count = min(model.settings.neighbours, len(model.forests))
+        self._decay = model.settings.decay
         self._weights = decaying_weights(count, model.settings.decay)
         self._kernel = backend.color_kernel(tabulate(model.forests))
 
-    def probability(self, bgr: U8) -> U8:
-        """(h, w), 0..255. Valid until the next call."""
-        forests = nearest(self._histograms, hsv_histogram(bgr), len(self._weights))
-        return self._kernel.fuse(bgr, forests, self._weights)
+    def probability(self, bgr: U8, without: int | None = None) -> U8:
+        """(h, w), 0..255, valid until the next call. It does `without` one forest if it can."""
+        forests, weights = nearest(self._histograms, hsv_histogram(bgr)), self._weights
+        if without is not None and len(forests) > 1:
+            forests = forests[forests != without]
+            weights = decaying_weights(min(len(weights), len(forests)), self._decay)
+        return self._kernel.fuse(bgr, forests[: len(weights)], weights)
 
 
 def shrink(image: U8, width: int) -> U8:

@@ -1,7 +1,8 @@
 """Trains a pool of forests from labelled frames."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import cv2
@@ -9,10 +10,11 @@ import numpy as np
 from sklearn.ensemble import RandomForestRegressor
 
 from handwire.color import forests
+from handwire.color.adaptation import adapt, lesson
 from handwire.color.identification import PUBLISHED_MAXWELL, Placement, fit_maxwell
 from handwire.color.illumination import hsv_histogram
 from handwire.color.model import ColorModel
-from handwire.color.segmenter import shrink
+from handwire.color.segmenter import Segmenter, shrink
 from handwire.color.segments import find_segments
 from handwire.color.settings import ColorSettings
 from handwire.datasets.color import Example
@@ -21,6 +23,8 @@ from handwire.parallel import Progress, no_progress, on_all_cores
 from handwire.result import MASK_VALUES, SIDES, Side
 from handwire_kernels.arrays import F32, U8, Bool
 from handwire_kernels.color_layout import Forests
+from handwire_kernels.cpu import CpuBackend
+from handwire_kernels.cpu.context import NetworkKernel
 
 TREES = 10
 DEPTH = 10
@@ -28,6 +32,7 @@ MIN_SAMPLES_TO_SPLIT = 10
 PIXELS_A_FOREST = 60_000
 PIXELS_A_SINGLE_FOREST = 500_000
 MIN_HAND_SHARE = 0.005
+MAX_LESSONS = 500
 
 
 @dataclass(frozen=True)
@@ -52,11 +57,12 @@ def train_color(
     base: ColorModel | None = None,
     progress: Progress = no_progress,
 ) -> ColorModel:
-    """The new forests join those of `base`."""
-    room = forests.MAX_FORESTS - (len(base.forests) if base else 0)
+    """The model keeps the context network of `base`, and its forests too if they are a user's."""
+    kept = base if base and base.is_calibrated else None
+    room = forests.MAX_FORESTS - (len(kept.forests) if kept else 0)
     require(1 <= training.pool_size <= room, f"the pool size must be 1 to {room}")
     width = training.settings.width
-    surveys = on_all_cores(lambda example: _survey(example, width), examples, "reading", progress)
+    surveys = list(on_all_cores(lambda each: _survey(each, width), examples, "reading", progress))
     require(any(survey.has_skin for survey in surveys), "no mask marks a hand")
     maxwell = base.maxwell if base else PUBLISHED_MAXWELL
     if training.fit_sides:
@@ -76,15 +82,31 @@ def train_color(
         members = [examples[index] for index in group]
         return forests.from_sklearn(fit_forest(members, width, training.seed))
 
-    pool = on_all_cores(grow, groups, "training", progress)
+    pool = list(on_all_cores(grow, groups, "training", progress))
     lights = [histograms[group].mean(axis=0) for group in groups]
     settings = training.settings
-    if base:
+    if kept:
         # Otherwise forests from other scenes would outvote a few made for this one.
         settings = settings.overridden(neighbours=min(settings.neighbours, len(pool)))
-        pool.append(base.forests)
-        lights.extend(base.histograms)
-    return ColorModel(forests.join(pool), np.stack(lights), maxwell, settings).check()
+        pool.append(kept.forests)
+        lights.extend(kept.histograms)
+    network = base.network if base else None
+    model = ColorModel(forests.join(pool), np.stack(lights), maxwell, settings, network).check()
+    if not network:
+        return model
+    owners = {group[0]: forest for forest, group in enumerate(groups) if len(group) == 1}
+    segmenter, kernel = Segmenter(model, CpuBackend()), NetworkKernel(network)
+    picked = np.random.default_rng(training.seed).permutation(len(examples))[:MAX_LESSONS].tolist()
+    # A frame's own forest knows it by heart, so its hint comes from the others, as it will in use.
+    lessons = [
+        lesson(
+            kernel,
+            examples[index],
+            partial(segmenter.probability, without=owners.get(index)),
+        )
+        for index in picked
+    ]
+    return replace(model, network=adapt(network, lessons, training.seed, progress)).check()
 
 
 def fit_forest(examples: Sequence[Example], width: int, seed: int) -> Any:

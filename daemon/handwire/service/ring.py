@@ -3,6 +3,7 @@
 import threading
 from collections import deque
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -20,15 +21,15 @@ class Ring:
 
     def __init__(self) -> None:
         self._changed = threading.Condition()
-        self._free: list[Array] = [np.empty(0)] * SLOTS
+        self._free: list[dict[str, Array]] = [{} for _ in range(SLOTS)]
         self._waiting: deque[Frame] = deque()
         self._reading: Frame | None = None
         self.is_closed = False
         self.dropped = 0
 
-    def allocate_like(self, image: Array) -> None:
+    def allocate_like(self, frame: Frame) -> None:
         with self._changed:
-            self._free = [image.copy() for _ in self._free]
+            self._free = [_copy_into({}, frame) for _ in self._free]
 
     def put(self, frame: Frame, *, keep_all: bool) -> None:
         """Copy a frame in. It replaces those that wait, or with `keep_all` queues behind them."""
@@ -37,13 +38,11 @@ class Ring:
             if self.is_closed:
                 return
             slot = self._free.pop()
-        if (slot.shape, slot.dtype) != (frame.image.shape, frame.image.dtype):
-            slot = np.empty(frame.image.shape, frame.image.dtype)
-        np.copyto(slot, frame.image)
-        stored = replace(frame, image=slot)
+        images: dict[str, Any] = _copy_into(slot, frame)
+        stored = replace(frame, **images)
         with self._changed:
             while self._waiting and not keep_all:
-                self._free.append(self._waiting.pop().image)
+                self._free.append(self._waiting.pop().images)
                 self.dropped += 1
             self._waiting.append(stored)
             self._changed.notify_all()
@@ -52,7 +51,7 @@ class Ring:
         """The next frame, valid until the next call; `None` once closed and empty."""
         with self._changed:
             if self._reading:
-                self._free.append(self._reading.image)
+                self._free.append(self._reading.images)
                 self._changed.notify_all()
             self._changed.wait_for(lambda: self._waiting or self.is_closed)
             self._reading = self._waiting.popleft() if self._waiting else None
@@ -62,3 +61,12 @@ class Ring:
         with self._changed:
             self.is_closed = True
             self._changed.notify_all()
+
+
+def _copy_into(slot: dict[str, Array], frame: Frame) -> dict[str, Array]:
+    copies = {}
+    for name, image in frame.images.items():
+        fits = name in slot and slot[name].shape == image.shape
+        copies[name] = slot[name] if fits else np.empty(image.shape, image.dtype)
+        np.copyto(copies[name], image)
+    return copies

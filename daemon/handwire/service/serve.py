@@ -39,6 +39,7 @@ def serve(
             relay = _Relay(publisher, inbox, len(streams))
             try:
                 if _await_start(relay, streams, publisher, wait_for, should_stop):
+                    log.info("%s", streams[0].backend_note)
                     log.info("serving %s on %s", ", ".join(sources), endpoint)
                     stage.start.set()
                     while relay.streams_left and not should_stop():

@@ -4,7 +4,6 @@ import threading
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, field
-from itertools import chain
 from typing import Any
 
 import zmq
@@ -36,6 +35,7 @@ class Stream:
     def __init__(self, name: str, source: Source, stage: Stage) -> None:
         self.name = name
         self.is_ready = False
+        self.backend_note = ""
         self.error: Exception | None = None
         self._source = source
         self._stage = stage
@@ -43,7 +43,7 @@ class Stream:
         self._processed = 0
         # Daemons, since one that is compiling kernels cannot be interrupted.
         self._threads = [
-            threading.Thread(target=target, name=f"{target.__name__} {name}", daemon=True)
+            threading.Thread(target=target, name=f"handwire{target.__name__} {name}", daemon=True)
             for target in (self._capture, self._work)
         ]
         for thread in self._threads:
@@ -64,11 +64,9 @@ class Stream:
     def _capture(self) -> None:
         try:
             with closing(self._source.frames()) as frames:
-                if first := next(frames, None):
-                    self._ring.allocate_like(first.image)
-                    self._stage.start.wait()
-                    frames_left = chain([first], frames)
-                    capture(frames_left, self._ring, self._stage.playback, self._stage.stop)
+                self._ring.allocate_like(self._source.sample)
+                self._stage.start.wait()
+                capture(frames, self._ring, self._stage.playback, self._stage.stop)
         except Exception as error:
             self.error = error
         finally:
@@ -81,6 +79,8 @@ class Stream:
             outbox.connect(INBOX)
             try:
                 with self._stage.make_tracker() as tracker:
+                    tracker.prepare(self._source.sample)
+                    self.backend_note = tracker.backend_note
                     self.is_ready = True
                     outbox.send_multipart(WAKE)
                     self._publish_results(tracker, outbox)

@@ -10,6 +10,7 @@ class Source(Protocol):
     """Opening one checks it, so that a bad source fails before anything starts."""
 
     name: str
+    sample: Frame  # its first frame
     frame_count: int | None  # for progress only: a container's count can be off
 
     def frames(self) -> Generator[Frame, None, None]:

@@ -5,30 +5,41 @@ from collections.abc import Generator
 from pathlib import Path
 
 from handwire.errors import about, require
-from handwire.frame import Frame
-from handwire.images import list_images, open_image, upright_bgr
+from handwire.frame import Frame, Intrinsics
+from handwire.images import depth_in_mm, is_deep, list_images, open_image, upright_bgr
 
 STILLS_PER_S = 30.0  # stills carry no time; the service shows them at this pace
 MIN_FPS, MAX_FPS = 0.001, 10_000
 
 
 class ImageFiles:
-    def __init__(self, path: Path, fps: float | None) -> None:
+    def __init__(
+        self, path: Path, fps: float | None, intrinsics: Intrinsics | None, depth_unit_mm: float
+    ) -> None:
         require(
             fps is None or MIN_FPS <= fps <= MAX_FPS,
             f"fps must be {MIN_FPS} to {MAX_FPS}, not {fps}",
         )
-        self._fps = fps
+        self._fps, self._intrinsics, self._depth_unit_mm = fps, intrinsics, depth_unit_mm
         self._paths = list_images(path) if path.is_dir() else [path]
         self.name = Path(os.path.abspath(path)).name if path.is_dir() else path.stem  # noqa: PTH100
         self.frame_count: int | None = len(self._paths)
-        self._read(0)
+        self.sample = self._read(0)
 
     def frames(self) -> Generator[Frame, None, None]:
         yield from map(self._read, range(len(self._paths)))
 
     def _read(self, index: int) -> Frame:
         image = open_image(self._paths[index])
+        time_s, still = index / (self._fps or STILLS_PER_S), self._fps is None
         with about(self._paths[index]):
-            time_s = index / (self._fps or STILLS_PER_S)
-            return Frame(upright_bgr(image), index, time_s, still=self._fps is None)
+            if self._intrinsics or is_deep(image):
+                return Frame(
+                    None,
+                    depth_in_mm(image, self._depth_unit_mm),
+                    self._intrinsics,
+                    index,
+                    time_s,
+                    still,
+                )
+            return Frame(upright_bgr(image), index=index, time_s=time_s, still=still)

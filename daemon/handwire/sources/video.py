@@ -23,7 +23,9 @@ class VideoFile:
         self.name = path.stem
         self.frame_count: int | None = None
         with closing(self.frames()) as frames:
-            require(next(frames, None), f"{path}: the video has no frames")
+            if not (first := next(frames, None)):
+                raise HandwireError(f"{path}: the video has no frames")
+        self.sample = first
 
     def frames(self) -> Generator[Frame, None, None]:
         with about(self._path):
@@ -57,11 +59,13 @@ class VideoFile:
                 require(not packet.is_corrupt, f"cut short or damaged after {index} frames")
                 for decoded in packet.decode():
                     image = reformatter.reformat(decoded, format="bgr24").to_ndarray()
-                    upright = np.ascontiguousarray(np.rot90(image, round(decoded.rotation / 90)))
+                    upright = np.ascontiguousarray(
+                        np.rot90(image, round(decoded.rotation / 90)), np.uint8
+                    )
                     # Only raw streams lack timestamps, and their rate is constant.
                     has_time = decoded.pts is not None
                     time_s = decoded.time if has_time else index / float(stream.guessed_rate or 30)
-                    yield Frame(upright, index, time_s)
+                    yield Frame(upright, index=index, time_s=time_s)
                     index += 1
         except av.FFmpegError as error:
             raise HandwireError(f"damaged after {index} frames ({error.strerror})") from error

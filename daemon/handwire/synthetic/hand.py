@@ -57,7 +57,7 @@ class Shape:
             return 1 + spread * random.uniform(-1, 1, (len(sizes), *shape))
 
         size = sizes[:, None, None]
-        girth = size * about_one(0.16, 1, 1)
+        girth = size * 1.05 * about_one(0.17, 1, 1)
         return cls(
             ROOTS_MM * size * about_one(0.09, 1, 3) + random.normal(0, 1, (len(sizes), 5, 3)),
             BONES_MM * size * about_one(0.08, 1, 1) * about_one(0.05, 5, 3),

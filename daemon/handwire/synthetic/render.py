@@ -123,3 +123,31 @@ def shade(depth_mm: F32, labels: U8, colors: F64, focal: float, bgr: U8) -> None
 def _gentler(before: float, here: float, after: float) -> float:
     """The smaller one-sided slope, which does not cross a silhouette."""
     return here - before if abs(here - before) < abs(after - here) else after - here
+
+
+@jit
+def draw_panels(
+    panels: F64, camera: tuple[float, float, float, float], depth_mm: F32, labels: U8
+) -> None:
+    """Draw (n, 3, 3) rectangles, each a centre and two half edges, as background."""
+    fx, fy, cx, cy = camera
+    height, width = depth_mm.shape
+    for centre, first, second in panels:
+        normal = np.cross(first, second)
+        offset = (normal * centre).sum()
+        nx, ny, nz = normal
+        ax, ay, az = first / (first * first).sum()
+        bx, by, bz = second / (second * second).sum()
+        a0 = ax * centre[0] + ay * centre[1] + az * centre[2]
+        b0 = bx * centre[0] + by * centre[1] + bz * centre[2]
+        for row in range(height):
+            v = (row - cy) / fy
+            for column in range(width):
+                u = (column - cx) * (1 / fx)
+                z = offset / (nx * u + ny * v + nz)
+                on = (abs(z * (ax * u + ay * v + az) - a0) < 1) & (
+                    abs(z * (bx * u + by * v + bz) - b0) < 1
+                )
+                shows = on & (z > NEAR_MM) & (z < depth_mm[row, column])
+                depth_mm[row, column] = z if shows else depth_mm[row, column]
+                labels[row, column] = 0 if shows else labels[row, column]

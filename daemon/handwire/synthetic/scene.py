@@ -6,8 +6,8 @@ import cv2
 import numpy as np
 
 from handwire.synthetic.hand import Shape, articulate, flesh, forearm, orientation, placed
-from handwire.synthetic.render import FAR_MM, draw_capsules, shade
-from handwire_kernels.arrays import F64, U8
+from handwire.synthetic.render import draw_capsules, shade
+from handwire_kernels.arrays import F64, U8, U16
 
 WIDTH, HEIGHT = 640, 360
 CAMERA = (380.0, 380.0, 319.5, 179.5)
@@ -16,6 +16,7 @@ OPEN_DEG = np.array([[48, 15, 5, 5], [14, 5, 8, 4], [1, 5, 8, 4], [-10, 5, 8, 4]
 CLOSED_DEG = np.array(
     [[28, 42, 20, 25], [3, 45, 50, 30], [0, 45, 60, 35], [-3, 45, 60, 35], [-8, 45, 55, 35]]
 )
+DESK_MM = 1 / np.linspace([1 / 900], [1 / 620], HEIGHT)  # for each row
 ELBOW_MM = np.array([-25.0, -255.0, 25.0])
 
 
@@ -38,14 +39,20 @@ class DemoScene:
         capsules[0, ..., 0] *= -1
         return joints, capsules
 
-    def color(self, time_s: float, skin_bgr: tuple[int, int, int] = SKIN_BGR) -> tuple[U8, U8]:
-        """A BGR frame and its labels."""
-        depth_mm = np.full((HEIGHT, WIDTH), FAR_MM, np.float32)
+    def render(
+        self, time_s: float, skin_bgr: tuple[int, int, int] = SKIN_BGR
+    ) -> tuple[U8, U16, U8]:
+        """A BGR frame, its depth in mm, and its labels."""
+        depth_mm = np.repeat(DESK_MM.astype(np.float32), WIDTH, axis=1)
         labels = np.zeros((HEIGHT, WIDTH), np.uint8)
         for label, capsules in enumerate(self.hands(time_s)[1], start=1):
             draw_capsules(capsules, label, CAMERA, depth_mm, labels)
         bgr = self._desk.copy()
         shade(depth_mm, labels, np.array([skin_bgr] * 3, float), CAMERA[0], bgr)
+        return bgr, np.rint(depth_mm).astype(np.uint16), labels
+
+    def color(self, time_s: float, skin_bgr: tuple[int, int, int] = SKIN_BGR) -> tuple[U8, U8]:
+        bgr, _, labels = self.render(time_s, skin_bgr)
         return bgr, labels
 
 

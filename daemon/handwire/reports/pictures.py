@@ -5,10 +5,7 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from handwire.datasets.color import Example
 from handwire.datasets.masks import UNSIDED
-from handwire.frame import Frame
-from handwire.tracker import Tracker
 from handwire_kernels.arrays import U8
 
 # Okabe and Ito's sky blue, orange and green, which colour-blind people can tell apart.
@@ -44,13 +41,3 @@ def contact_sheet(pictures: Sequence[tuple[U8, str]], columns: int = 3) -> U8:
         sheet[top : top + size[1], left : left + size[0]] = tile
         cv2.putText(sheet, caption[:56], (left + 4, top - 7), cv2.FONT_HERSHEY_SIMPLEX, 0.45, WHITE)
     return sheet
-
-
-def worst_color_frames(tracker: Tracker, examples: Sequence[Example], f1: list[float]) -> U8:
-    pictures = []
-    for index in np.argsort(f1)[:WORST_FRAMES].tolist():
-        bgr, labels = examples[index].load()
-        predicted = tracker.process(Frame(bgr, still=True)).mask
-        caption = f"F1 {f1[index]:.2f}  {examples[index].name}"
-        pictures.append((overlay(bgr, predicted, labels), caption))
-    return contact_sheet(pictures)

@@ -1,0 +1,165 @@
+"""Adapts a context network to a user's labelled frames, in seconds."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from typing import Any
+
+import cv2
+import numpy as np
+
+from handwire.color.backprop import backpropagate, transposed
+from handwire.datasets.color import Example
+from handwire.datasets.masks import UNSIDED
+from handwire.parallel import Progress
+from handwire_kernels.arrays import F32, U8
+from handwire_kernels.context_layout import (
+    CELLS_ACROSS,
+    CELLS_DOWN,
+    HAND,
+    INPUT_HEIGHT,
+    INPUT_WIDTH,
+    LEFT,
+    NOT_FOREARM,
+    SLOPES,
+    ContextNetwork,
+    weight_starts,
+)
+from handwire_kernels.cpu.context import NetworkKernel
+from handwire_kernels.jit import jit
+
+SIZE = (INPUT_WIDTH, INPUT_HEIGHT)
+WORKERS = 2  # fixed, so that the result does not depend on the machine
+FRAMES_A_WORKER = 2  # in one step
+STEPS_A_FRAME = 30
+MAX_STEPS = 550
+RATE = 6e-3  # as a share of each layer's typical weight
+UNHINTED = 0.15  # of steps, so that the network does not lean on the forests alone
+
+
+@dataclass(frozen=True)
+class Lesson:
+    inputs: U8  # (h, w, 4): the shrunk frame, and its hint
+    truth: U8  # (h, w, 4), 0 to 255: hand, left, right, and the base network's "not forearm"
+
+
+def lesson(base: NetworkKernel, example: Example, hint: Callable[[U8], U8]) -> Lesson:
+    """`hint` maps the shrunk frame to the colour forests' probability."""
+    bgr, labels = example.load()
+    base.load(bgr)
+    probability = hint(base.shrunk())
+    inputs = np.dstack([base.shrunk(), probability])
+    not_forearm = base.segment(probability).cells[..., NOT_FOREARM]
+    covers = [np.isin(labels, values) * np.uint8(255) for values in ([1, 2, UNSIDED], [1], [2])]
+    truth = [cv2.resize(cover, SIZE, interpolation=cv2.INTER_AREA) for cover in covers]
+    truth.append(cv2.resize((127.5 + 127.5 * np.tanh(not_forearm / 2)).astype(np.uint8), SIZE))
+    return Lesson(inputs, np.dstack(truth))
+
+
+def adapt(
+    network: ContextNetwork, lessons: Sequence[Lesson], seed: int, progress: Progress
+) -> ContextNetwork:
+    weights, starts = network.weights.copy(), weight_starts(network.layers)
+    typical = [np.median(np.abs(layer)) for layer in np.split(weights, starts[1:-1])]
+    rates = (RATE * np.repeat(typical, np.diff(starts))).astype(np.float32)
+    momentum, variance = np.zeros_like(weights), np.zeros_like(weights)
+    workers = [_Worker(network, lessons, [seed, index]) for index in range(WORKERS)]
+    steps = min(STEPS_A_FRAME * len(lessons), MAX_STEPS)
+    with ThreadPoolExecutor(WORKERS) as pool:
+        for step in range(1, steps + 1):
+            gradient = sum(pool.map(lambda worker: worker.gradient(weights), workers))
+            schedule = min(step / 10, 1 - step / (steps + 1))
+            _adam(weights, gradient, momentum, variance, rates, schedule * (1 - 0.99**step) ** 0.5)
+            progress("adapting", step, steps)
+    return replace(network, weights=weights)
+
+
+@jit
+def _adam(
+    weights: F32, gradient: Any, momentum: F32, variance: F32, rates: F32, scale: float
+) -> None:
+    f32 = np.float32
+    for i in range(len(weights)):
+        value = gradient[i] + f32(1e-12)  # dead channels would otherwise sink to slow denormals
+        momentum[i] += f32(0.1) * (value - momentum[i])
+        variance[i] += f32(0.01) * (value * value - variance[i])
+        weights[i] -= f32(scale) * rates[i] * momentum[i] / (np.sqrt(variance[i]) + f32(1e-3))
+
+
+class _Worker:
+    def __init__(self, network: ContextNetwork, lessons: Sequence[Lesson], seed: list[int]) -> None:
+        self._kernel = NetworkKernel(network)
+        self._deltas = np.empty_like(self._kernel.maps)
+        self._lessons = lessons
+        self._random = np.random.default_rng(seed)
+
+    def gradient(self, weights: F32) -> F32:
+        kernel = self._kernel
+        kernel.weights[:] = weights
+        flipped, gradient = transposed(kernel.steps, weights), np.zeros_like(weights)
+        for _ in range(FRAMES_A_WORKER):
+            inputs, truth = self._varied(
+                self._lessons[int(self._random.integers(len(self._lessons)))]
+            )
+            shrunk = np.asarray(cv2.cvtColor(inputs, cv2.COLOR_BGRA2BGR), np.uint8)
+            is_hinted = self._random.random() > UNHINTED
+            kernel.forward(shrunk, inputs[..., 3].copy() if is_hinted else None)
+            self._deltas.fill(0)
+            loss_gradient(kernel.steps[-1], kernel.maps, inputs, truth, self._deltas)
+            backpropagate(kernel.steps, flipped, kernel.maps, self._deltas, gradient)
+        return gradient
+
+    def _varied(self, lesson: Lesson) -> tuple[U8, U8]:
+        """Moved, relit and perhaps mirrored. The bottom edge stays put, as arms come from there."""
+        random = self._random
+        pivot = (random.uniform(0, INPUT_WIDTH), random.uniform(0.7, 1) * INPUT_HEIGHT)
+        warp = cv2.getRotationMatrix2D(pivot, random.normal(0, 5), random.uniform(0.9, 1.35))
+        warp[0, 2] += random.normal(0, 8)
+        is_mirrored = random.random() < 0.5
+        if is_mirrored:
+            warp[0] = (0, 0, INPUT_WIDTH - 1) - warp[0]
+        inputs, truth = (
+            np.asarray(cv2.warpAffine(image, warp, SIZE, borderMode=cv2.BORDER_REPLICATE), np.uint8)
+            for image in (lesson.inputs, lesson.truth)
+        )
+        gains = np.exp(random.normal(0, 0.15) + random.normal(0, 0.03, 3))
+        inputs = np.asarray(cv2.transform(inputs, np.diag([*gains, 1])), np.uint8)
+        return inputs, np.ascontiguousarray(truth[..., [0, 2, 1, 3]]) if is_mirrored else truth
+
+
+@jit
+def loss_gradient(last: Any, maps: F32, inputs: U8, truth: U8, deltas: F32) -> None:
+    """Of the cross-entropy: of each pixel for "hand", and of each cell for the rest."""
+    colors, sums = np.empty((4, 3), np.float32), np.empty(4, np.float32)
+    for y, x in np.ndindex(CELLS_DOWN, CELLS_ACROSS):
+        at = last["target"] + y * last["target_row"] + x * last["channels"]
+        sums[:] = 0
+        for pixel, channel in np.ndindex(4, 4):
+            sums[channel] += truth[2 * y + pixel // 2, 2 * x + pixel % 2, channel] / (4 * 255)
+        if not sums[0] and maps[at + HAND] < -7:
+            continue
+        for channel in range(3):
+            mean = 0.0
+            for pixel in range(4):
+                colors[pixel, channel] = inputs[2 * y + pixel // 2, 2 * x + pixel % 2, channel] * (
+                    2 / 255
+                )
+                mean += colors[pixel, channel] / 4
+            for pixel in range(4):
+                colors[pixel, channel] -= mean
+        for pixel in range(4):
+            logit = maps[at + HAND]
+            for channel in range(3):
+                logit += maps[at + SLOPES + channel] * colors[pixel, channel]
+            cover = truth[2 * y + pixel // 2, 2 * x + pixel % 2, 0] / 255
+            error = (_sigmoid(logit) - cover) * (1 + 0.5 * cover) / 4
+            deltas[at + HAND] += error
+            for channel in range(3):
+                deltas[at + SLOPES + channel] += error * colors[pixel, channel]
+        deltas[at + LEFT] = 0.5 * (_sigmoid(maps[at + LEFT]) * (sums[1] + sums[2]) - sums[1])
+        deltas[at + NOT_FOREARM] = 0.2 * sums[0] * (_sigmoid(maps[at + NOT_FOREARM]) - sums[3])
+
+
+@jit
+def _sigmoid(logit: float) -> float:
+    return float(1 / (1 + np.exp(-logit)))

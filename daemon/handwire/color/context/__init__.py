@@ -1,0 +1,1 @@
+"""Trains the context network. Only this package needs PyTorch: the `train` extra."""

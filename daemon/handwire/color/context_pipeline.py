@@ -1,0 +1,63 @@
+"""A colour frame to hands, by the context network."""
+
+import cv2
+import numpy as np
+
+from handwire.color.model import ColorModel
+from handwire.color.regions import Region, find_regions
+from handwire.color.segmenter import Segmenter
+from handwire.result import Hand, Sighting
+from handwire_kernels.arrays import I32, U8
+from handwire_kernels.backend import Backend
+from handwire_kernels.context_layout import (
+    CELLS_ACROSS,
+    CELLS_DOWN,
+    ContextNetwork,
+)
+
+MIN_PIECE_CELLS = 2  # smaller pieces and holes are noise
+
+
+class ContextPipeline:
+    def __init__(self, model: ColorModel, network: ContextNetwork, backend: Backend) -> None:
+        self._kernel = backend.context_kernel(network)
+        # Forests from other people's scenes would mislead the network more than help it.
+        self._segmenter = Segmenter(model, backend) if model.is_calibrated else None
+        self.sightings(np.zeros((2, 2, 3), np.uint8))  # compile now, so that no frame waits for it
+
+    def sightings(self, bgr: U8, is_new: bool = True) -> list[Sighting]:
+        """It keeps nothing from frame to frame, so a new scene is no different."""
+        self._kernel.load(bgr)
+        hint = self._segmenter.probability(self._kernel.shrunk()) if self._segmenter else None
+        maps = self._kernel.segment(hint)
+        cell_size = np.array(bgr.shape[1::-1]) / (CELLS_ACROSS, CELLS_DOWN)
+        sightings = []
+        for region in find_regions(maps.cells):
+            if contours := _contours(region, maps.is_hand):
+                centre = tuple(((region.centre + 0.5) * cell_size - 0.5).tolist())
+                hand = Hand("left", region.confidence, centre, region.angle(*cell_size), contours)
+                sightings.append(Sighting(centre, region.leftness, hand.with_side))
+        return sightings
+
+
+def _contours(region: Region, is_hand: U8) -> list[I32]:
+    """Around the hand pixels that lie within the region's reach."""
+    height, width = is_hand.shape
+    x, y, across, down = cv2.boundingRect(region.reach)
+    left, right = x * width // CELLS_ACROSS, -(-(x + across) * width // CELLS_ACROSS)
+    top, bottom = y * height // CELLS_DOWN, -(-(y + down) * height // CELLS_DOWN)
+    pixels = cv2.resize(
+        region.reach[y : y + down, x : x + across],
+        (right - left, bottom - top),
+        interpolation=cv2.INTER_NEAREST,
+    )
+    cv2.bitwise_and(pixels, is_hand[top:bottom, left:right], dst=pixels)
+    contours, _ = cv2.findContours(
+        pixels, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE, offset=(left, top)
+    )
+    smallest = MIN_PIECE_CELLS * is_hand.size / (CELLS_ACROSS * CELLS_DOWN)
+    return [
+        np.asarray(each.reshape(-1, 2), np.int32)
+        for each in contours
+        if cv2.contourArea(each) >= smallest
+    ]

@@ -1,0 +1,1 @@
+"""3D joints from depth frames."""

@@ -1,0 +1,1 @@
+"""Trains the detector, the SIP forest and the cascade."""

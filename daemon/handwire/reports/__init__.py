@@ -1,0 +1,1 @@
+"""Text and pictures that show people how a model does."""

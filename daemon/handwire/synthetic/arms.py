@@ -1,0 +1,79 @@
+"""Colour renders of a wearer's right arm, anywhere that it can reach."""
+
+import cv2
+import numpy as np
+
+from handwire.synthetic.gestures import random_angles
+from handwire.synthetic.hand import Shape, articulate, flesh, forearm, orientation, placed
+from handwire.synthetic.render import FAR_MM, draw_capsules
+from handwire_kernels.arrays import F32, F64, U8, Bool
+
+PALE_BGR, DARK_BGR = np.array([160, 178, 222]), np.array([38, 52, 84])
+
+
+def rendered_arm(
+    seed: int, variant: int, size: tuple[int, int]
+) -> tuple[U8, Bool, F64, F64, float]:
+    """The picture, its cover, the wrist and elbow in pixels, and the hand's length in pixels.
+
+    Variants of one seed share skin and light.
+    """
+    looks, random = np.random.default_rng(seed), np.random.default_rng([seed, variant + 1])
+    focal = size[0] * looks.uniform(0.42, 0.9)
+    camera = (focal, focal, size[0] / 2, size[1] / 2)
+    distance = looks.uniform(330, 620)
+    target = np.array([random.normal(0.57, 0.15), random.uniform(0.3, 1.05)]) * size
+    wrist = np.append((target - camera[2:]) / focal, 1) * distance
+    heading = random.normal(-0.45, 0.4) - 1.5 * max(0.5 - target[0] / size[0], 0)
+    forwards = np.array([np.sin(heading), -np.cos(heading), random.uniform(0.1, 0.7)])
+    forwards /= np.linalg.norm(forwards)
+
+    shape = Shape.varied(looks.uniform(0.85, 1.1, 1), looks)
+    joints = articulate(shape, random_angles(shape, random))
+    rotation = orientation(
+        forwards + random.normal(0, 0.22, (1, 3)), random.normal((-0.6, 0, 0.5), 0.6, (1, 3))
+    )
+    arm = forearm(shape, -260 * forwards @ rotation[0])
+    capsules = placed(np.concatenate([flesh(shape, joints), arm], axis=1), rotation, wrist[None])[0]
+    elbow = capsules[-1, 1]
+    capsules = np.concatenate([capsules, [[elbow, elbow + np.array([40, 260, -20, 6])]]])
+
+    depth_mm, labels = np.full(size[::-1], FAR_MM, np.float32), np.zeros(size[::-1], np.uint8)
+    draw_capsules(capsules, 1, camera, depth_mm, labels)
+    cover = labels > 0
+    bgr = _lit(depth_mm, cover, distance / focal, looks)
+    return bgr, cover, target, elbow[:2] / elbow[2] * focal + camera[2:], 185 * focal / distance
+
+
+def _lit(depth_mm: F32, cover: Bool, pixel_mm: float, random: np.random.Generator) -> U8:
+    def smoothed(values: F32, sigma_mm: float) -> F32:
+        """Over the arm only, and a little beyond it."""
+        window = (int(3 * sigma_mm / pixel_mm) | 1,) * 2
+        weights = cv2.blur(cover.astype(np.float32), window)
+        return np.asarray(cv2.blur(values * cover, window) / np.maximum(weights, 1e-3))
+
+    surface = smoothed(depth_mm, random.uniform(1.5, 3))
+    down, across = np.clip(np.gradient(surface, pixel_mm), -4, 4)
+    light = random.normal((0, -0.3, 1), 0.45)
+    facing = (across * light[0] + down * light[1] + abs(light[2])) / np.sqrt(
+        across**2 + down**2 + 1
+    )
+    facing = np.clip(facing / np.linalg.norm(light), 0, 1)
+    crease = np.clip(1 - (depth_mm - smoothed(depth_mm, 9)) / 22, 0.45, 1)
+    ambient = random.uniform(0.3, 0.7)
+    shade = (ambient + (1 - ambient) * facing) * crease
+
+    skin = PALE_BGR + (DARK_BGR - PALE_BGR) * random.random() ** 1.3
+    height, width = cover.shape
+    mottle = sum(
+        cv2.resize(
+            random.normal(0, 0.035, (height // grain, width // grain, 1)) * (1, 1, 0.6),
+            (width, height),
+        )
+        for grain in (6, 30)
+    )
+    # Light scattered under the skin makes its shadows red.
+    bgr = skin * random.normal(1, 0.03, 3) * shade[..., None] ** (1.15, 1.1, 0.9) * (1 + mottle)
+    return np.asarray(
+        np.clip(bgr + random.uniform(0, 28) * facing[..., None] ** 12, 0, 255), np.uint8
+    )

@@ -1,0 +1,38 @@
+"""The one-euro filter (Casiez, Roussel and Vogel, 2012): steady when still, prompt when moving."""
+
+import math
+
+import numpy as np
+
+from handwire_kernels.arrays import F64
+
+STILL_HZ = 0.3
+SPEED_HZ = 1.0  # smooths the speed that opens the filter
+VELOCITY_HZ = 4.0  # smooths the velocity that users get
+
+
+class OneEuro:
+    """For (n, dimensions) points, each with a cut-off of its own."""
+
+    def __init__(self, points: F64, hz_per_speed: float) -> None:
+        self.points = points
+        self.velocities: F64 = np.zeros_like(points)
+        self._hz_per_speed = hz_per_speed
+        self._raw = points
+        self._drift: F64 = np.zeros_like(points)
+
+    def update(self, points: F64, elapsed_s: float) -> None:
+        if elapsed_s <= 0:
+            self.points = self._raw = points
+            return
+        radians = 2 * math.pi * elapsed_s
+        # From raw differences, in which the noise of successive frames cancels.
+        rates = (points - self._raw) / elapsed_s
+        self._raw = points
+        self._drift = self._drift + (rates - self._drift) / (1 + 1 / (radians * SPEED_HZ))
+        self.velocities = self.velocities + (rates - self.velocities) / (
+            1 + 1 / (radians * VELOCITY_HZ)
+        )
+        speeds = np.sqrt(np.square(self._drift).sum(axis=1, keepdims=True))
+        cutoffs_hz = STILL_HZ + self._hz_per_speed * speeds
+        self.points = self.points + (points - self.points) / (1 + 1 / (radians * cutoffs_hz))

@@ -1,0 +1,105 @@
+"""Follows one left and one right hand: their ids, their sides and their motion."""
+
+import math
+from dataclasses import dataclass
+from itertools import count, permutations
+
+import numpy as np
+
+from handwire.result import SIDES, Hand, Side, Sighting
+from handwire.tracking.one_euro import OneEuro
+
+MAX_GAP_S = 0.5
+# Distances are in frame widths.
+NEAR = 0.12
+NEAR_PER_S = 0.6  # a hand that has been out of sight may have gone farther
+MAX_LEAD_S = 0.1  # how far ahead a velocity is believed
+# A settled track outweighs any one frame's evidence, but not a run of it.
+MAX_EVIDENCE = 6.0
+MAX_LOYALTY = 16.0
+SETTLING_S = 0.6
+CENTRE_HZ_PER_SPEED = 50.0
+JOINT_HZ_PER_SPEED = 33.0  # for metres a second
+SIGNS: dict[Side, int] = {"left": 1, "right": -1}
+
+
+@dataclass
+class _Track:
+    id: int
+    seen_s: float
+    centre: OneEuro
+    trust: float  # in its side, 0..1
+    joints: OneEuro | None = None
+
+    def strangeness(self, centre: tuple[float, float], width: int, time_s: float) -> float:
+        """How far `centre` is from where the hand is expected; 1 is still near."""
+        gap_s = time_s - self.seen_s
+        x, y = (self.centre.points + min(gap_s, MAX_LEAD_S) * self.centre.velocities)[0].tolist()
+        return math.hypot(centre[0] / width - x, centre[1] / width - y) / (
+            NEAR + NEAR_PER_S * gap_s
+        )
+
+
+class Tracks:
+    def __init__(self, *, smooth: bool, hold_sides: bool) -> None:
+        self._smooth = smooth
+        self._loyalty = MAX_LOYALTY * hold_sides
+        self._unused_ids = count(1)
+        self._tracks: dict[Side, _Track] = {}
+        self._last_s = -math.inf
+
+    def forget(self) -> None:
+        self._tracks = {}
+
+    def follow(self, sightings: list[Sighting], width: int, time_s: float) -> list[Hand]:
+        """At most two sightings."""
+        self._tracks = {
+            side: track
+            for side, track in self._tracks.items()
+            if track.seen_s <= time_s
+            and (time_s - track.seen_s <= MAX_GAP_S or track.seen_s == self._last_s)
+        }
+        self._last_s = time_s
+
+        def support(sighting: Sighting, side: Side) -> float:
+            # Soft, so that two sure sightings of one side still rank.
+            evidence = SIGNS[side] * MAX_EVIDENCE / 2 * math.tanh(sighting.leftness / MAX_EVIDENCE)
+            if not (track := self._tracks.get(side)):
+                return evidence
+            nearness = math.exp(-track.strangeness(sighting.centre, width, time_s))
+            return evidence + self._loyalty * track.trust * nearness
+
+        sides = max(
+            permutations(SIDES, len(sightings)),
+            key=lambda sides: sum(map(support, sightings, sides)),
+        )
+        found = dict(zip(sides, sightings, strict=True))
+        return [self._advance(side, found[side], width, time_s) for side in SIDES if side in found]
+
+    def _advance(self, side: Side, sighting: Sighting, width: int, time_s: float) -> Hand:
+        hand = sighting.as_side(side)
+        centre = np.array([hand.centre]) / width
+        agreement = math.tanh(SIGNS[side] * sighting.leftness / 3)
+        track = self._tracks.get(side)
+        if not track or track.strangeness(sighting.centre, width, time_s) > 3:
+            filtered = OneEuro(centre, CENTRE_HZ_PER_SPEED)
+            track = self._tracks[side] = _Track(
+                next(self._unused_ids), time_s, filtered, agreement / 2
+            )
+        elapsed_s, track.seen_s = time_s - track.seen_s, time_s
+        track.trust = min(max(track.trust + agreement * elapsed_s / SETTLING_S, 0), 1)
+
+        hand.id = track.id
+        track.centre.update(centre, elapsed_s)
+        hand.velocity = tuple((track.centre.velocities[0] * width).tolist())
+        if self._smooth:
+            hand.centre = tuple((track.centre.points[0] * width).tolist())
+        if hand.joints is None:
+            track.joints = None
+            return hand
+        track.joints = track.joints or OneEuro(hand.joints, JOINT_HZ_PER_SPEED)
+        track.joints.update(hand.joints, elapsed_s)
+        hand.joint_velocities = track.joints.velocities.copy()
+        if self._smooth:
+            hand.joints = track.joints.points.copy()
+        return hand
