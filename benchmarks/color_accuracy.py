@@ -3,20 +3,26 @@
 import csv
 import json
 import math
+import time
 from collections import defaultdict
+from pathlib import Path
 
 import cv2
 import numpy as np
+import typer
 
 from common import data_folder, table
-from handwire import Tracker
+from handwire import Tracker, open_source
+from handwire.color.calibration import calibrate, spread_over
 from handwire.color.identification import PUBLISHED_MAXWELL, assign_sides, fit_maxwell, log_ratio
+from handwire.color.model import ColorModel
 from handwire.color.segments import find_segments
 from handwire.color.training import ColorTraining, train_color
 from handwire.datasets.color import read_color_datasets
 from handwire.datasets.color_scores import ColorScores, score_color
+from handwire.models.store import load_model, shipped_model
 
-METHODS = ("paper", "default")
+app = typer.Typer(add_completion=False)
 
 
 def by_video(folder, suffix_length):
@@ -26,32 +32,77 @@ def by_video(folder, suffix_length):
     return videos
 
 
-def segmentation():
-    counts = defaultdict(list)
+def counts(model, examples, method="default"):
+    with Tracker(model, backend="cpu", method=method) as tracker:
+        return score_color(tracker, examples).counts
 
-    def score(protocol, model, examples):
-        for method in METHODS:
-            with Tracker(model, backend="cpu", method=method) as tracker:
-                counts[protocol, method].extend(score_color(tracker, examples).counts)
 
+def f1(parts):
+    return ColorScores(np.concatenate(list(parts))).left_right_f1
+
+
+def side_swaps(model, clip):
+    """Hands that take over, from one frame to the next, what was the other side's mask."""
+    swaps, earlier = 0, None
+    with Tracker(model, backend="cpu") as tracker:
+        for frame in open_source(clip).frames():
+            mask = tracker.process(frame).mask
+            if earlier is not None:
+                swaps += sum(
+                    np.mean(earlier[mask == own] == 3 - own) > 0.5 for own in (1, 2) if own in mask
+                )
+            earlier = mask
+    return swaps
+
+
+@app.command()
+def kitchen(folds: Path):
+    """FOLDS holds A.npz and so on: the colour model rebuilt without that kitchen."""
     with (data_folder() / "kitchen/kitchens.csv").open() as file:
         kitchen_of = {row["clip"]: row["kitchen"] for row in csv.DictReader(file)}
-    clips = by_video("kitchen", len("_000000"))
-    for kitchen in sorted(set(kitchen_of.values())):
-        others = [each for clip in clips if kitchen_of[clip] != kitchen for each in clips[clip]]
-        base = train_color(others, ColorTraining(pool_size=len(others)))
-        for examples in (clips[clip] for clip in clips if kitchen_of[clip] == kitchen):
-            own = train_color(examples[:3], ColorTraining(), base)
-            score("Kitchen, calibrated", own, examples[3:])
-            score("Kitchen, unseen", base, examples)
-    for examples in by_video("egohands", len("_frame_0000")).values():
-        score("EgoHands, calibrated", train_color(examples[:20], ColorTraining()), examples[20:])
+    scores, swaps, seconds = defaultdict(dict), 0, []
+    for clip, examples in by_video("kitchen", len("_000000")).items():
+        base = load_model(folds / f"{kitchen_of[clip]}.npz")
+        video = data_folder() / f"kitchen/clips/{clip}.mp4"
+        own = train_color(examples[:3], ColorTraining(), base)
+        frames = spread_over(open_source(video).frames(), 2.0)  # up to frame 60
+        started = time.perf_counter()
+        unlabelled = calibrate(frames, base)
+        seconds.append(time.perf_counter() - started)
+        for name, model, test, method in [
+            ("Unseen", base, examples, "default"),
+            ("Unseen, late frames", base, examples[3:], "default"),
+            ("No labels", unlabelled, examples[3:], "default"),
+            ("Three labels", own, examples[3:], "default"),
+            ("Paper, unseen", base, examples, "paper"),
+            ("Paper, three labels", own, examples[3:], "paper"),
+        ]:
+            scores[name][clip] = counts(model, test, method)
+        swaps += side_swaps(base, video)
+    rows = [(clip, *(f1([column[clip]]) for column in scores.values())) for clip in kitchen_of]
+    table(
+        ["Left/right F1", *scores],
+        [*rows, ("All", *(f1(each.values()) for each in scores.values()))],
+    )
+    print(
+        f"\nSide swaps in {len(kitchen_of)} unseen clips: {swaps}. Calibration took {np.median(seconds):.1f} s."
+    )
 
-    rows = [
-        (protocol, *(ColorScores(np.stack(counts[protocol, m])).left_right_f1 for m in METHODS))
-        for protocol in dict.fromkeys(protocol for protocol, _ in counts)
-    ]
-    table(["Left/right F1", *METHODS], rows)
+
+@app.command()
+def elsewhere():
+    """The shipped model on data sets that it has no frame of."""
+    base, scores = shipped_model(ColorModel), defaultdict(list)
+    for examples in by_video("egohands", len("_frame_0000")).values():
+        own = train_color(examples[:20], ColorTraining(), base)
+        scores["EgoHands, calibrated"].append(counts(own, examples[20:]))
+        scores["EgoHands, calibrated, paper"].append(counts(own, examples[20:], "paper"))
+        scores["EgoHands, shipped"].append(counts(base, examples[20:]))
+    rows = [(name, f1(parts), *(f1([part]) for part in parts)) for name, parts in scores.items()]
+    table(["Left/right F1", "All", "Cards", "Chess", "Puzzle"], rows)
+    with Tracker(backend="cpu") as tracker:
+        frames = open_source(data_folder() / "no_hands").frames()
+        print(f"\nHands in no_hands: {sum(len(tracker.process(frame).hands) for frame in frames)}")
 
 
 def outline_placements():
@@ -66,6 +117,7 @@ def outline_placements():
     return [videos[name] for name in sorted(videos)]
 
 
+@app.command()
 def sides():
     videos = outline_placements()
     right = defaultdict(list)
@@ -90,5 +142,4 @@ def sides():
 
 
 if __name__ == "__main__":
-    segmentation()
-    sides()
+    app()

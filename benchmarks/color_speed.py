@@ -27,7 +27,7 @@ def compile_with_tl2cgen(regressor):
 
 def main():
     model, regressors = kitchen_pool(POOL)
-    compiled = on_all_cores(compile_with_tl2cgen, regressors)
+    compiled = list(on_all_cores(compile_with_tl2cgen, regressors))
     cv2.setNumThreads(1)
     video = list(kitchen_video())
 

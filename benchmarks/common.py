@@ -27,20 +27,20 @@ def kitchen_pool(size):
     """A model of `size` forests, and the scikit-learn forests that it was made from."""
     examples = read_color_datasets([data_folder() / "kitchen"])
     examples = [examples[i] for i in np.linspace(0, len(examples) - 1, size).astype(int)]
-    regressors = on_all_cores(lambda example: fit_forest([example], 320, 0), examples)
+    regressors = list(on_all_cores(lambda example: fit_forest([example], 320, 0), examples))
     histograms = np.stack([hsv_histogram(example.load()[0]) for example in examples])
     pool = forests.join([forests.from_sklearn(regressor) for regressor in regressors])
     return ColorModel(pool, histograms), regressors
 
 
-def kitchen_video(frames_a_clip=30, size=HD):
-    """Every clip in turn, enlarged, while the light swings by a quarter every two seconds."""
+def kitchen_video(frames_a_clip=30, size=HD, swing=0.25):
+    """Every clip in turn, enlarged, while the light swings up and down every two seconds."""
     index = 0
     for clip in sorted((data_folder() / "kitchen/clips").iterdir()):
         video = cv2.VideoCapture(str(clip))
         for _ in range(frames_a_clip):
             frame = cv2.resize(video.read()[1], size, interpolation=cv2.INTER_CUBIC)
-            yield cv2.convertScaleAbs(frame, alpha=1 + 0.25 * np.sin(index * np.pi / 30))
+            yield cv2.convertScaleAbs(frame, alpha=1 + swing * np.sin(index * np.pi / 30))
             index += 1
 
 

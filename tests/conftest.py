@@ -9,6 +9,9 @@ import pytest
 from hypothesis import settings
 
 from handwire.backends import open_backend
+from handwire.color.model import ColorModel
+from handwire.depth.model import PoseModel
+from handwire.models.store import shipped_model
 from handwire.synthetic.scene import DemoScene
 from helpers import COMMAND, CUDA_ON_CPU
 
@@ -32,7 +35,7 @@ def backend_name(request):
 
 @pytest.fixture
 def backend(backend_name):
-    opened = open_backend(backend_name)
+    opened, _ = open_backend(backend_name)
     yield opened
     opened.close()
 
@@ -97,3 +100,13 @@ def start():
     for process in started:
         process.kill()
         process.communicate()
+
+
+@pytest.fixture(scope="session")
+def pose_model():
+    return shipped_model(PoseModel)
+
+
+@pytest.fixture(scope="session")
+def color_model():
+    return shipped_model(ColorModel)

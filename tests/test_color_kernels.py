@@ -56,7 +56,7 @@ def tables(pool):
     ]
 )
 def kernel(request, pool, tables):
-    backend = open_backend("cpu" if request.param == "cpu" else "cuda")
+    backend, _ = open_backend("cpu" if request.param == "cpu" else "cuda")
     if baseline := {"GPU-DT": TreeKernel, "GPU-RF": ForestKernel}.get(request.param):
         yield baseline(backend.device, pool, lab_of_bgr())
     else:

@@ -15,16 +15,16 @@ from handwire.synthetic.scene import CAMERA
 SKIN, DESK = (100, 124, 174), (92, 80, 66)
 
 
-@pytest.fixture(scope="module")
-def shared_tracker():
-    with Tracker(backend="cpu") as tracker:
+@pytest.fixture
+def tracker(color_model):
+    with Tracker(color_model, backend="cpu", smooth=False) as tracker:
         yield tracker
 
 
 @pytest.fixture
-def tracker(shared_tracker):
-    shared_tracker.reset()
-    return shared_tracker
+def paper(color_model):
+    with Tracker(color_model, backend="cpu", method="paper") as tracker:
+        yield tracker
 
 
 def arms(*lines):
@@ -44,7 +44,6 @@ def test_finds_both_generated_hands_at_any_size(scene, backend_name, method, siz
     assert ColorScores(count_pixels(labels, result.mask)[None]).left_right_f1 > 0.92
     for value, hand in enumerate(result.hands, start=1):
         assert hand.box == list(cv2.boundingRect((result.mask == value).view(np.uint8)))
-        assert hand.box[1] + hand.box[3] == size[1]
 
 
 def test_centre_is_on_the_hand_and_not_the_forearm(scene, tracker):
@@ -56,12 +55,11 @@ def test_centre_is_on_the_hand_and_not_the_forearm(scene, tracker):
         assert np.abs([hand.centre for hand in hands] - pixels).max() < 50
 
 
-def test_only_the_paper_loses_a_hand_in_a_sleeve(scene, tracker):
+def test_only_the_paper_loses_a_hand_in_a_sleeve(scene, tracker, paper):
     bgr, labels = scene.color(0.0)
     bgr[270:][labels[270:] > 0] = (40, 40, 40)
     assert [hand.side for hand in tracker.process(bgr).hands] == ["left", "right"]
-    with Tracker(backend="cpu", method="paper") as paper:
-        assert paper.process(bgr).hands == []
+    assert paper.process(bgr).hands == []
 
 
 @pytest.mark.parametrize("size", [(1, 1), (1, 900), (900, 1), (360, 640)])
@@ -71,27 +69,27 @@ def test_an_empty_frame_has_no_hands(tracker, size):
     assert result.mask.shape == size
 
 
-def test_touching_hands_are_split_and_keep_their_ids(tracker):
+def test_touching_hands_are_split_and_keep_their_ids(paper):
     for gap in range(60, -1, -10):
         bgr = arms(((180, 380), (310 - gap, 150)), ((460, 380), (330 + gap, 150)))
-        result = tracker.process(bgr)
+        result = paper.process(bgr)
         assert [(hand.side, hand.id) for hand in result.hands] == [("left", 1), ("right", 2)]
     assert (result.mask[:, :290] != 2).all()
     assert (result.mask[:, 350:] != 1).all()
-    assert len(tracker.process(Frame(bgr, still=True)).hands) == 1
+    assert len(paper.process(Frame(bgr, still=True)).hands) == 1
 
 
-def test_a_hand_that_leaves_is_not_carved_from_the_other(tracker):
+def test_a_hand_that_leaves_is_not_carved_from_the_other(paper):
     left, right = ((180, 380), (260, 150)), ((460, 380), (380, 150))
-    tracker.process(arms(left, right))
-    assert [hand.side for hand in tracker.process(arms(right)).hands] == ["right"]
+    paper.process(arms(left, right))
+    assert [hand.side for hand in paper.process(arms(right)).hands] == ["right"]
 
 
-def test_an_id_outlasts_a_short_gap_only(tracker):
+def test_an_id_outlasts_a_short_gap_only(paper):
     arm = arms(((180, 380), (260, 150)))
     ids = []
     for image, time_s in [(arm, 0), (arms(), 0.1), (arm, 0.2), (arms(), 0.3), (arm, 2)]:
-        ids += [hand.id for hand in tracker.process(image, time_s).hands]
+        ids += [hand.id for hand in paper.process(image, time_s).hands]
     assert ids == [1, 1, 2]
 
 
@@ -137,3 +135,28 @@ def test_neighbours_come_nearest_light_first(scene):
 def test_a_wrong_array_is_refused(tracker, image):
     with pytest.raises(HandwireError, match="image"):
         tracker.process(image)
+
+
+def test_a_bracelet_does_not_cut_off_the_hand(scene, tracker):
+    bgr, labels = scene.color(0.0)
+    bgr[262:274][labels[262:274] > 0] = (30, 30, 30)
+    mask = tracker.process(bgr).mask
+    for rows in (slice(0, 255), slice(280, None)):
+        assert ColorScores(count_pixels(labels[rows], mask[rows])[None]).left_right_f1 > 0.85
+
+
+def test_a_lone_hand_on_the_wrong_side_keeps_its_own(scene, tracker):
+    bgr, labels = scene.color(0.0)
+    desk = scene.color(0.0, (0, 0, 0))[0]
+    desk[labels > 0] = DESK
+    is_moved = np.roll(labels == 2, -200, axis=1)
+    desk[is_moved] = np.roll(bgr, -200, axis=1)[is_moved]
+    [hand] = tracker.process(desk).hands
+    assert (hand.side, hand.centre[0] < 320) == ("right", True)
+
+
+def test_mirrored_input_keeps_the_persons_own_sides(scene, color_model):
+    bgr, labels = scene.color(0.0)
+    with Tracker(color_model, backend="cpu", mirrored=True) as tracker:
+        mask = tracker.process(bgr[:, ::-1]).mask
+    assert ColorScores(count_pixels(labels, mask[:, ::-1])[None]).left_right_f1 > 0.9

@@ -15,6 +15,7 @@ from helpers import json_lines, refusal, run, succeed
 def test_train_eval_and_process(dataset, tmp_path):
     model, worst, out = tmp_path / "new/gloves.model", tmp_path / "worst.png", tmp_path / "out"
     succeed("train", "color", dataset, "-o", model, "--pool-size", 2, "-k", 2, "--width", 160)
+    assert load_model(model).network
     assert (len(load_model(model).forests), load_model(model).settings.width) == (2, 160)
 
     scores = json.loads(succeed("eval", dataset, "--model", model, "--json", "--worst", worst))
@@ -35,6 +36,7 @@ def test_single_model_base_and_refitted_sides():
     single = train_color(examples, ColorTraining(single=True, fit_sides=True))
     assert len(single.forests) == 1
     assert not np.allclose(single.maxwell, PUBLISHED_MAXWELL, atol=0.05)
+    assert single.network is None
     grown = train_color(examples[:2], ColorTraining(), base=single)
     assert (len(grown.forests), grown.settings.neighbours) == (3, 2)
     assert np.array_equal(grown.maxwell, single.maxwell)

@@ -6,9 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from handwire import HandwireError, Tracker
+from handwire.color.model import ColorModel
 from handwire.color.training import ColorTraining, train_color
+from handwire.depth.model import PoseModel
 from handwire.files import atomic_write
-from handwire.models.store import load_model, save_model
+from handwire.models.store import load_model, save_model, shipped_path
 from handwire.synthetic.scene import GeneratedExample
 
 
@@ -19,11 +21,11 @@ def model_path(tmp_path_factory):
     return path
 
 
-def altered(path, change):
+def altered(path, change, folder=None):
     arrays = dict(np.load(path))
     change(arrays)
-    np.savez(path.with_name("altered.npz"), **arrays)
-    return path.with_name("altered.npz")
+    np.savez(result := (folder or path.parent) / "altered.npz", **arrays)
+    return result
 
 
 def test_saving_what_was_loaded_gives_the_same_bytes(model_path, tmp_path):
@@ -97,3 +99,33 @@ def test_a_failed_write_keeps_the_old_file(tmp_path):
         file.write(b"half")
         raise KeyboardInterrupt
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+def first_leaf(arrays):
+    return np.argmax(arrays["sip_nodes"]["kind"] == 2)
+
+
+@pytest.mark.parametrize(
+    ("kind", "change", "cause"),
+    [
+        (ColorModel, lambda a: a["context.layers"]["source"].put(2, 9), "impossible"),
+        (ColorModel, lambda a: a["context.layers"]["dilation"].put(6, 4), "impossible"),
+        (ColorModel, lambda a: a["context.layers"]["added"].put(3, 1), "does not fit"),
+        (ColorModel, lambda a: a["context.layers"]["stride"].put(-1, 2), "wrong size"),
+        (ColorModel, lambda a: a["context.layers"]["side"].put(-1, 3), "number of weights"),
+        (PoseModel, lambda a: a["sip_nodes"]["left"].put(0, 0), "backwards"),
+        (PoseModel, lambda a: a["sip_nodes"]["left"].put(0, 2**31 - 1), "outside"),
+        (PoseModel, lambda a: a["sip_nodes"]["kind"].put(0, 1), "repeats a joint"),
+        (PoseModel, lambda a: a["sip_nodes"]["joint"].put(first_leaf(a), 21), "impossible joint"),
+        (PoseModel, lambda a: a["sip_nodes"]["value"].put(first_leaf(a), 0), "weight"),
+        (PoseModel, lambda a: a["sip_roots"].put(1, 0), "parent"),
+        (PoseModel, lambda a: a["stage0.probes"].put(0, 22), "probe"),
+        (PoseModel, lambda a: a["judge.sizes"].put(1, 5000), "impossible sizes"),
+        (PoseModel, lambda a: a["scout.sizes"].put(1, 5), "wrong type or shape"),
+        (PoseModel, lambda a: a.update({"stage0.repeats": 10**9}), "times"),
+        (PoseModel, lambda a: a["bones"].put(0, -1), "bone"),
+    ],
+)
+def test_a_hostile_network_or_forest_is_refused(tmp_path, kind, change, cause):
+    with pytest.raises(HandwireError, match=f"altered.npz: .*{cause}"):
+        load_model(altered(shipped_path(kind), change, tmp_path))

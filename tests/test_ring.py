@@ -10,7 +10,7 @@ from handwire.service.ring import SLOTS, Ring
 
 
 def numbered(index, size=4):
-    return Frame(np.full((size, size, 3), index % 256, np.uint8), index)
+    return Frame(np.full((size, size, 3), index % 256, np.uint8), index=index)
 
 
 @given(st.lists(st.integers(1, 9), max_size=20))
@@ -20,7 +20,7 @@ def test_the_worker_gets_the_newest_and_the_rest_are_counted(bursts):
         for _ in range(burst):
             ring.put(numbered(written), keep_all=False)
             written += 1
-        assert held is None or (held.image == held.index).all()
+        assert held is None or (held.color == held.index).all()
         held = ring.take()
         assert held.index == written - 1
     assert ring.dropped == written - len(bursts)
@@ -29,7 +29,7 @@ def test_the_worker_gets_the_newest_and_the_rest_are_counted(bursts):
 @pytest.mark.parametrize("keep_all", [False, True])
 def test_no_frame_tears_between_threads(keep_all):
     ring, count = Ring(), 1500
-    ring.allocate_like(numbered(0, 300).image)
+    ring.allocate_like(numbered(0, 300))
 
     def write():
         for index in range(count):
@@ -39,9 +39,9 @@ def test_no_frame_tears_between_threads(keep_all):
     threading.Thread(target=write).start()
     seen, slots = [], set()
     while frame := ring.take():
-        assert (frame.image == frame.index % 256).all()
+        assert (frame.color == frame.index % 256).all()
         seen.append(frame.index)
-        slots.add(frame.image.ctypes.data)
+        slots.add(frame.color.ctypes.data)
     assert seen == sorted(set(seen))
     assert seen[-1] == count - 1
     assert len(seen) + ring.dropped == count

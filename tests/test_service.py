@@ -182,3 +182,4 @@ def test_demo_says_that_it_is_generated(endpoint):
     printed = succeed("demo", "--frames", 20, "--bind", endpoint)
     assert "scene is generated" in printed
     assert "left #1" in printed
+    assert "pinch" in printed

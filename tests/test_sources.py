@@ -12,7 +12,7 @@ def test_video_keeps_its_own_times_and_rotation(tmp_path, scene):
     path = write_video(tmp_path / "phone: é.MP4", [bgr] * 4, [0, 20, 90, 500], rotation=90)
     frames = list(open_source(path).frames())
     assert [frame.time_s for frame in frames] == pytest.approx([0, 0.02, 0.09, 0.5])
-    assert cv2.absdiff(frames[0].image, np.rot90(bgr)).mean() < 4
+    assert cv2.absdiff(frames[0].color, np.rot90(bgr)).mean() < 4
 
 
 @pytest.mark.parametrize("kept", [0.5, 0.9])
@@ -30,7 +30,7 @@ def test_a_folder_is_stills_in_natural_order(tmp_path):
     (tmp_path / "notes.txt").write_text("stray")
     (tmp_path / "._f2.png").write_text("stray")
     stills = list(open_source(tmp_path).frames())
-    assert [(each.image[0, 0, 0], each.still) for each in stills] == [(1, 1), (2, 1), (10, 1)]
+    assert [(each.color[0, 0, 0], each.still) for each in stills] == [(1, 1), (2, 1), (10, 1)]
     video = list(open_source(tmp_path, fps=4).frames())
     assert [(each.time_s, each.still) for each in video] == [(0, 0), (0.25, 0), (0.5, 0)]
 
