@@ -5,6 +5,7 @@ import json
 import math
 import time
 from collections import defaultdict
+from dataclasses import dataclass
 from pathlib import Path
 
 import cv2
@@ -21,6 +22,9 @@ from handwire.color.training import ColorTraining, train_color
 from handwire.datasets.color import read_color_datasets
 from handwire.datasets.color_scores import ColorScores, score_color
 from handwire.models.store import load_model, shipped_model
+from handwire.result import MASK_VALUES, SIDES
+from handwire_kernels.context_layout import LEFT
+from handwire_kernels.cpu.context import NetworkKernel
 
 app = typer.Typer(add_completion=False)
 
@@ -84,9 +88,7 @@ def kitchen(folds: Path):
         ["Left/right F1", *scores],
         [*rows, ("All", *(f1(each.values()) for each in scores.values()))],
     )
-    print(
-        f"\nSide swaps in {len(kitchen_of)} unseen clips: {swaps}. Calibration took {np.median(seconds):.1f} s."
-    )
+    print(f"\nSide swaps, unseen: {swaps}. Calibration took {np.median(seconds):.1f} s.")
 
 
 @app.command()
@@ -105,24 +107,62 @@ def elsewhere():
         print(f"\nHands in no_hands: {sum(len(tracker.process(frame).hands) for frame in frames)}")
 
 
-def outline_placements():
+@dataclass(frozen=True)
+class Outlines:
+    """A frame's outlines, painted flat as a labelled picture."""
+
+    polygons: dict
+    name = "outlines"
+
+    def load(self):
+        labels = np.zeros((180, 320), np.uint8)
+        for side, polygon in self.polygons.items():
+            cv2.fillPoly(labels, [polygon], MASK_VALUES[side], shift=2)
+        return np.where(labels[..., None], np.uint8([118, 146, 204]), np.uint8(70)), labels
+
+    def placements(self):
+        labels = self.load()[1]
+        found = {side: find_segments(labels == MASK_VALUES[side]) for side in self.polygons}
+        return {side: segments[0].placement for side, segments in found.items() if segments}
+
+
+def outline_videos():
     videos = defaultdict(list)
     for line in (data_folder() / "egohands/outlines.jsonl").read_text().splitlines():
-        row, hands = json.loads(line), {}
-        for side in row.keys() & {"left", "right"}:
-            mask = cv2.fillPoly(np.zeros((720, 1280), np.uint8), [np.array(row[side])], 1)
-            for segment in find_segments(mask, 0.005)[:1]:
-                hands[side] = segment.placement
-        videos[row["video"]].append(dict(sorted(hands.items())))
+        row = json.loads(line)
+        polygons = {side: np.array(row[side], np.int32) for side in SIDES if side in row}
+        if large := {s: p for s, p in polygons.items() if cv2.contourArea(p) > 0.005 * 1280 * 720}:
+            videos[row["video"]].append(Outlines(large))
     return [videos[name] for name in sorted(videos)]
 
 
 @app.command()
 def sides():
-    videos = outline_placements()
-    right = defaultdict(list)
+    videos, right = outline_videos(), defaultdict(list)
+
+    def tally(name, ratios):
+        for (side, ratio), rival in zip(
+            ratios.items(), assign_sides(list(ratios.values())), strict=True
+        ):
+            right[name].append((assign_sides([ratio]) == [side], rival == side))
+
     for fold in range(4):
-        training = [hands for i, video in enumerate(videos) if i % 4 != fold for hands in video]
+        known = [each for i, video in enumerate(videos) if i % 4 != fold for each in video]
+        test = [each for video in videos[fold::4] for each in video]
+        model = train_color(known, ColorTraining(pool_size=5), shipped_model(ColorModel))
+        kernel = NetworkKernel(model.network)
+        for each in test:
+            bgr, labels = each.load()
+            kernel.load(bgr)
+            left = kernel.segment(cv2.resize((labels > 0) * np.uint8(255), (256, 144))).cells[
+                ..., LEFT
+            ]
+            left = cv2.resize(left, labels.shape[::-1])
+            tally(
+                "Context network, adapted",
+                {s: left[labels == MASK_VALUES[s]].mean() for s in each.placements()},
+            )
+        training = [each.placements() for each in known]
         refitted = fit_maxwell({s: [h[s] for h in training if s in h] for s in ("left", "right")})
         for name, maxwell, turn in [
             ("Published parameters", PUBLISHED_MAXWELL, lambda angle: angle),
@@ -133,10 +173,11 @@ def sides():
             ),
             ("Refitted", refitted, lambda angle: angle),
         ]:
-            for hands in (hands for video in videos[fold::4] for hands in video):
-                ratios = [log_ratio((x, turn(angle)), maxwell) for x, angle in hands.values()]
-                for side, ratio, rival in zip(hands, ratios, assign_sides(ratios), strict=True):
-                    right[name].append((assign_sides([ratio]) == [side], rival == side))
+            for hands in map(Outlines.placements, test):
+                tally(
+                    name,
+                    {s: log_ratio((x, turn(angle)), maxwell) for s, (x, angle) in hands.items()},
+                )
     rows = [(name, *np.mean(outcomes, axis=0)) for name, outcomes in right.items()]
     table(["Side right", "Each hand alone", "Competitive rule"], rows)
 

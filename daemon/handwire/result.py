@@ -53,7 +53,7 @@ class Hand:
 class Sighting:
     """A hand in one frame, before tracking settles its side."""
 
-    centre: tuple[float, float]
+    place: tuple[float, float]  # the middle of all that was seen, which is steadier than its centre
     leftness: float  # log odds
     as_side: Callable[[Side], Hand]
 

@@ -33,7 +33,7 @@ WORKERS = 2  # fixed, so that the result does not depend on the machine
 FRAMES_A_WORKER = 2  # in one step
 STEPS_A_FRAME = 30
 MAX_STEPS = 550
-RATE = 6e-3  # as a share of each layer's typical weight
+RATE = 0.015  # as a share of each layer's typical weight
 UNHINTED = 0.15  # of steps, so that the network does not lean on the forests alone
 
 

@@ -23,20 +23,22 @@ class ContextPipeline:
         self._kernel = backend.context_kernel(network)
         # Forests from other people's scenes would mislead the network more than help it.
         self._segmenter = Segmenter(model, backend) if model.is_calibrated else None
-        self.sightings(np.zeros((2, 2, 3), np.uint8))  # compile now, so that no frame waits for it
+        self._earlier: list[Region] = []
 
-    def sightings(self, bgr: U8, is_new: bool = True) -> list[Sighting]:
-        """It keeps nothing from frame to frame, so a new scene is no different."""
+    def sightings(self, bgr: U8, is_new: bool) -> list[Sighting]:
+        """`is_new` says that the last frame has nothing to do with this one."""
         self._kernel.load(bgr)
         hint = self._segmenter.probability(self._kernel.shrunk()) if self._segmenter else None
         maps = self._kernel.segment(hint)
         cell_size = np.array(bgr.shape[1::-1]) / (CELLS_ACROSS, CELLS_DOWN)
         sightings = []
-        for region in find_regions(maps.cells):
+        self._earlier = find_regions(maps.cells, [] if is_new else self._earlier)
+        for region in self._earlier:
             if contours := _contours(region, maps.is_hand):
                 centre = tuple(((region.centre + 0.5) * cell_size - 0.5).tolist())
-                hand = Hand("left", region.confidence, centre, region.angle(*cell_size), contours)
-                sightings.append(Sighting(centre, region.leftness, hand.with_side))
+                place, angle = region.placement(*cell_size.tolist())
+                hand = Hand("left", region.confidence, centre, angle, contours)
+                sightings.append(Sighting(place, region.leftness, hand.with_side))
         return sightings
 
 

@@ -1,6 +1,7 @@
 """Groups the context network's cells into at most two hands."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import cv2
@@ -11,9 +12,10 @@ from handwire_kernels.context_layout import HAND, LEFT, NOT_FOREARM
 
 MIN_PIECE_CELLS = 6
 MIN_HAND_CELLS = 20  # about 0.2% of the frame
-MIN_CONFIDENCE = 0.8
+NEW_CONFIDENCE, KNOWN_CONFIDENCE = 0.87, 0.7  # needed by a new hand, and by one seen a frame ago
 SURE_SIDE = 1.5  # logit
-MIN_SECOND_SIDE = 0.15  # of a piece, for it to be two hands that touch
+MEMORY = 2.0  # the logit that a cell gets from its side a frame ago, where two hands may touch
+MIN_SECOND_SIDE = 0.1  # of a piece, for it to be two hands that touch
 JOINING = np.ones((13, 13), np.uint8)  # bridges a bracelet or a held tool
 NEIGHBOURS = np.ones((3, 3), np.uint8)
 
@@ -31,23 +33,33 @@ class Region:
     reach: U8  # those and their free neighbours, into which its edge may fall
     leftness: float
     confidence: float
-    centre: F64  # x, y in cells
+    centre: F64  # x, y in cells, on the hand itself
 
-    def angle(self, cell_width: float, cell_height: float) -> float:
+    def placement(self, cell_width: float, cell_height: float) -> tuple[tuple[float, float], float]:
+        """The centre and tilt of its ellipse, in pixels and radians."""
         moments = cv2.moments(self.cells, binaryImage=True)
+        x, y = (moments[axis] / moments["m00"] + 0.5 for axis in ("m10", "m01"))
         spread = moments["mu20"] * cell_width**2 - moments["mu02"] * cell_height**2
-        return -0.5 * math.atan2(2 * moments["mu11"] * cell_width * cell_height, spread) % math.pi
+        tilt = 0.5 * math.atan2(2 * moments["mu11"] * cell_width * cell_height, spread)
+        return (x * cell_width, y * cell_height), -tilt % math.pi
 
 
-def find_regions(answers: F32) -> list[Region]:
+def find_regions(answers: F32, earlier: Sequence[Region] = ()) -> list[Region]:
+    """`earlier` is the last frame's. It can keep a hand or part two, but never adds a cell."""
     hand, left = (np.ascontiguousarray(answers[..., channel]) for channel in (HAND, LEFT))
     probability = 0.5 + 0.5 * np.tanh(0.5 * hand)
-    groups = [
-        (group, confidence)
-        for group in _joined(_pieces(hand > 0, left))
-        if group.area >= MIN_HAND_CELLS
-        and (confidence := cv2.mean(probability, group.cells)[0]) >= MIN_CONFIDENCE
-    ]
+    parting = left
+    if len(earlier) == 2:
+        righter, lefter = sorted(earlier, key=lambda region: region.leftness)
+        parting = left + MEMORY * (lefter.reach.astype(np.float32) - righter.reach)
+    groups = []
+    for group in _joined(_pieces(hand > 0, left, parting)):
+        confidence = cv2.mean(probability, group.cells)[0]
+        is_known = any(cv2.mean(region.reach, group.cells)[0] > 0.3 for region in earlier)
+        if group.area >= MIN_HAND_CELLS and confidence >= (
+            KNOWN_CONFIDENCE if is_known else NEW_CONFIDENCE
+        ):
+            groups.append((group, confidence))
     # A smaller hand of the same side is likelier a mistake than a second hand.
     rivals = [
         each
@@ -69,10 +81,10 @@ def find_regions(answers: F32) -> list[Region]:
     return regions
 
 
-def _pieces(is_hand: Array, left: F32) -> list[_Piece]:
-    """Largest first, each of one side."""
+def _pieces(is_hand: Array, left: F32, parting: Array) -> list[_Piece]:
+    """Largest first, each of one side by `parting`."""
     count, labels = cv2.connectedComponents(is_hand.view(np.uint8), connectivity=8)
-    owners, logits = labels[is_hand], left[is_hand]
+    owners, logits = labels[is_hand], parting[is_hand]
     areas, lefts, rights = (
         np.bincount(each, minlength=count)
         for each in (owners, owners[logits > SURE_SIDE], owners[logits < -SURE_SIDE])
@@ -83,7 +95,7 @@ def _pieces(is_hand: Array, left: F32) -> list[_Piece]:
         is_both = min(lefts[label], rights[label]) >= max(
             MIN_SECOND_SIDE * areas[label], MIN_HAND_CELLS
         )
-        parts += [cells & (left > 0), cells & (left <= 0)] if is_both else [cells]
+        parts += [cells & (parting > 0), cells & (parting <= 0)] if is_both else [cells]
     masks = (part.view(np.uint8) for part in parts)
     pieces = [_Piece(mask, cv2.countNonZero(mask), cv2.mean(left, mask)[0]) for mask in masks]
     return sorted(pieces, key=lambda piece: -piece.area)

@@ -24,7 +24,7 @@ def fuse(masks: list[Sighting], skeletons: list[Sighting], width: int) -> list[S
 
 def _gap(mask: Sighting, skeleton: Sighting) -> float:
     contours = mask.as_side(mask.likely_side).contours
-    return -max(cv2.pointPolygonTest(contour, skeleton.centre, True) for contour in contours)
+    return -max(cv2.pointPolygonTest(contour, skeleton.place, True) for contour in contours)
 
 
 def _joined(mask: Sighting, skeleton: Sighting) -> Sighting:
@@ -32,4 +32,4 @@ def _joined(mask: Sighting, skeleton: Sighting) -> Sighting:
         outline = mask.as_side(side)
         return replace(skeleton.as_side(side), contours=outline.contours, angle=outline.angle)
 
-    return Sighting(skeleton.centre, mask.leftness + skeleton.leftness, as_side)
+    return Sighting(mask.place, mask.leftness + skeleton.leftness, as_side)

@@ -14,10 +14,11 @@ VELOCITY_HZ = 4.0  # smooths the velocity that users get
 class OneEuro:
     """For (n, dimensions) points, each with a cut-off of its own."""
 
-    def __init__(self, points: F64, hz_per_speed: float) -> None:
+    def __init__(self, points: F64, hz_per_speed: float, noise_speed: float) -> None:
+        """Speeds under `noise_speed` are mostly noise, and open the filter less."""
         self.points = points
         self.velocities: F64 = np.zeros_like(points)
-        self._hz_per_speed = hz_per_speed
+        self._hz_per_speed, self._noise_speed = hz_per_speed, noise_speed
         self._raw = points
         self._drift: F64 = np.zeros_like(points)
 
@@ -34,5 +35,5 @@ class OneEuro:
             1 + 1 / (radians * VELOCITY_HZ)
         )
         speeds = np.sqrt(np.square(self._drift).sum(axis=1, keepdims=True))
-        cutoffs_hz = STILL_HZ + self._hz_per_speed * speeds
+        cutoffs_hz = STILL_HZ + self._hz_per_speed * speeds**2 / (speeds + self._noise_speed)
         self.points = self.points + (points - self.points) / (1 + 1 / (radians * cutoffs_hz))

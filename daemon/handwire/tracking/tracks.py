@@ -18,8 +18,9 @@ MAX_LEAD_S = 0.1  # how far ahead a velocity is believed
 MAX_EVIDENCE = 6.0
 MAX_LOYALTY = 16.0
 SETTLING_S = 0.6
-CENTRE_HZ_PER_SPEED = 50.0
-JOINT_HZ_PER_SPEED = 33.0  # for metres a second
+# For `OneEuro`: hertz for each unit of speed, and the speed of noise.
+CENTRE_FILTER = (70.0, 0.05)
+JOINT_FILTER = (65.0, 0.12)  # metres a second
 SIGNS: dict[Side, int] = {"left": 1, "right": -1}
 
 
@@ -27,17 +28,17 @@ SIGNS: dict[Side, int] = {"left": 1, "right": -1}
 class _Track:
     id: int
     seen_s: float
+    place: tuple[float, float]
     centre: OneEuro
     trust: float  # in its side, 0..1
     joints: OneEuro | None = None
 
-    def strangeness(self, centre: tuple[float, float], width: int, time_s: float) -> float:
-        """How far `centre` is from where the hand is expected; 1 is still near."""
+    def strangeness(self, place: tuple[float, float], width: int, time_s: float) -> float:
+        """How far `place` is from where the hand is expected; 1 is still near."""
         gap_s = time_s - self.seen_s
-        x, y = (self.centre.points + min(gap_s, MAX_LEAD_S) * self.centre.velocities)[0].tolist()
-        return math.hypot(centre[0] / width - x, centre[1] / width - y) / (
-            NEAR + NEAR_PER_S * gap_s
-        )
+        dx, dy = (min(gap_s, MAX_LEAD_S) * width * self.centre.velocities[0]).tolist()
+        miss = math.dist(place, (self.place[0] + dx, self.place[1] + dy))
+        return miss / width / (NEAR + NEAR_PER_S * gap_s)
 
 
 class Tracks:
@@ -66,7 +67,7 @@ class Tracks:
             evidence = SIGNS[side] * MAX_EVIDENCE / 2 * math.tanh(sighting.leftness / MAX_EVIDENCE)
             if not (track := self._tracks.get(side)):
                 return evidence
-            nearness = math.exp(-track.strangeness(sighting.centre, width, time_s))
+            nearness = math.exp(-track.strangeness(sighting.place, width, time_s))
             return evidence + self._loyalty * track.trust * nearness
 
         sides = max(
@@ -81,15 +82,15 @@ class Tracks:
         centre = np.array([hand.centre]) / width
         agreement = math.tanh(SIGNS[side] * sighting.leftness / 3)
         track = self._tracks.get(side)
-        if not track or track.strangeness(sighting.centre, width, time_s) > 3:
-            filtered = OneEuro(centre, CENTRE_HZ_PER_SPEED)
+        if not track or track.strangeness(sighting.place, width, time_s) > 3:
+            filtered = OneEuro(centre, *CENTRE_FILTER)
             track = self._tracks[side] = _Track(
-                next(self._unused_ids), time_s, filtered, agreement / 2
+                next(self._unused_ids), time_s, sighting.place, filtered, agreement / 2
             )
         elapsed_s, track.seen_s = time_s - track.seen_s, time_s
         track.trust = min(max(track.trust + agreement * elapsed_s / SETTLING_S, 0), 1)
 
-        hand.id = track.id
+        hand.id, track.place = track.id, sighting.place
         track.centre.update(centre, elapsed_s)
         hand.velocity = tuple((track.centre.velocities[0] * width).tolist())
         if self._smooth:
@@ -97,7 +98,7 @@ class Tracks:
         if hand.joints is None:
             track.joints = None
             return hand
-        track.joints = track.joints or OneEuro(hand.joints, JOINT_HZ_PER_SPEED)
+        track.joints = track.joints or OneEuro(hand.joints, *JOINT_FILTER)
         track.joints.update(hand.joints, elapsed_s)
         hand.joint_velocities = track.joints.velocities.copy()
         if self._smooth:
