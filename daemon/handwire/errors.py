@@ -8,6 +8,10 @@ class HandwireError(Exception):
     """Bad input or an unusable set-up. The message is one line that names the cause."""
 
 
+class MissingIntrinsicsError(HandwireError):
+    pass
+
+
 def require(holds: object, problem: str) -> None:
     if not holds:
         raise HandwireError(problem)
@@ -19,6 +23,6 @@ def about(subject: object) -> Iterator[None]:
     try:
         yield
     except HandwireError as error:
-        raise HandwireError(f"{subject}: {error}") from error
+        raise type(error)(f"{subject}: {error}") from error
     except OSError as error:
         raise HandwireError(f"{subject}: {error.strerror or error}") from error

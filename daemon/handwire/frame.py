@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from handwire.errors import HandwireError, require
+from handwire.errors import HandwireError, MissingIntrinsicsError, require
 from handwire_kernels.arrays import U8, U16, Array
 
 MAX_SIDE_PIXELS = 8192
@@ -33,7 +33,7 @@ class Frame:
         if self.depth_mm is not None:
             _check_image(self.depth_mm, np.uint16, (), "a depth image is (h, w) uint16 mm")
             if self.intrinsics is None:
-                raise HandwireError(
+                raise MissingIntrinsicsError(
                     "depth needs the camera's intrinsics: give --intrinsics FX,FY,CX,CY"
                 )
             object.__setattr__(self, "intrinsics", checked_intrinsics(self.intrinsics))

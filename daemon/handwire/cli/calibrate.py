@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from handwire.cli import options, terminal
-from handwire.errors import HandwireError, about
+from handwire.errors import HandwireError, MissingIntrinsicsError, about
 
 
 def calibrate(
@@ -36,7 +36,10 @@ def calibrate(
     from handwire.reports.color import before_and_after
     from handwire.sources import open_source
 
-    opened = open_source(source, fps=fps)
+    try:
+        opened = open_source(source, fps=fps)
+    except MissingIntrinsicsError as error:
+        raise HandwireError(f"{source}: {calibration.NEEDS_COLOR}") from error
     before = load_kind(ColorModel, base or shipped_path(ColorModel))
     check_writable(output)
     with closing(opened.frames()) as stream:

@@ -9,7 +9,10 @@ from handwire import choices
 
 Sources = Annotated[
     list[str],
-    Argument(metavar="SOURCE...", help="A video, an image, a folder of images, or generated:"),
+    Argument(
+        metavar="SOURCE...",
+        help="A video, an image, a folder of colour or depth images, or generated:",
+    ),
 ]
 Datasets = Annotated[list[Path], Argument(metavar="DATASET...", help="Folders of labelled data.")]
 Model = Annotated[Path | None, Option(metavar="FILE", help="Default: the shipped model.")]

@@ -16,6 +16,7 @@ from handwire.parallel import Progress, no_progress
 from handwire.tracker import Tracker
 from handwire_kernels.arrays import U8
 
+NEEDS_COLOR = "calibration is for colour, but the source is depth"
 FRAMES = 6
 LABELLING_WIDTH = 640
 # Each frame is looked at in these ways and their mirror images, and the answers vote.
@@ -39,7 +40,7 @@ def spread_over(frames: Iterable[Frame], seconds: float) -> list[Frame]:
     kept: list[Frame] = []
     stride = 1
     for index, frame in enumerate(frames):
-        require(frame.color is not None, "calibration is for colour, but the source is depth")
+        require(frame.color is not None, NEEDS_COLOR)
         if kept and frame.time_s - kept[0].time_s > seconds:
             break
         if index % stride == 0:
