@@ -11,9 +11,13 @@ from handwire import Tracker, open_source
 from handwire.datasets.pose import CVAR_CAMERA, Overrides, read_pose_datasets
 from handwire.datasets.pose_scores import score_pose
 from handwire.depth.model import PoseModel
+from handwire.depth.skeleton import Skeleton
+from handwire.depth.training.patches import Patches, generated_patches, labelled_patches
 from handwire.depth.training.pose import PoseTraining, train_pose
-from handwire.depth.training.sip import SipTraining
+from handwire.depth.training.sip import SipTraining, train_forest
 from handwire.models.store import shipped_model
+from handwire.parallel import no_progress
+from handwire_kernels.cpu.pose import vote
 
 app = typer.Typer(add_completion=False)
 ALIKE = ("P4", "P6", "P7")  # P1's bones are 1.43 times as long
@@ -100,15 +104,44 @@ def trained():
     rows = [("Default method", *scored(model, test))]
     rows += [(f"Default method, {name}", *scored(model, cvar([name], 0.7))) for name in ALIKE]
     rows.append(("SIP forest alone", *scored(model, test, "paper")))
-    for name, forest in [
-        ("SIP forest, geodesic", SipTraining(geodesic=True)),
-        ("Fixed topology (LRF)", SipTraining(fixed_topology=True)),
-    ]:
-        # Only its forest is wanted: the cascade from above picks the side.
-        variant = train_pose(training, base, PoseTraining(forest).scaled(0.05))
-        variant = replace(model, arrays=replace(model.arrays, forest=variant.arrays.forest))
-        rows.append((name, *scored(variant, test, "paper")))
     table(["Trained on the first 70%, 21 joints", *HEADER], rows)
+
+
+@app.command()
+def forests():
+    """The forest alone, on patches whose side is known. No test frame of CVAR is used."""
+    base, seed = shipped_model(PoseModel), np.random.SeedSequence
+
+    def cut(dataset, copies):
+        parts = labelled_patches(base.detector, dataset.examples, copies, seed(0), no_progress)
+        return Patches.gather(parts, copies * len(dataset.examples), 21)
+
+    generated = Patches.gather(
+        generated_patches(base.detector, 40_000, seed(1), no_progress), 40_000, 21
+    )
+    splits = [
+        (generated[4000:], generated[:4000]),
+        (cut(cvar(ALIKE, 0, 0.5), 40), cut(cvar(ALIKE, 0.5, 0.7), 10)),
+    ]
+
+    def error(training, known, unseen):
+        bones = Skeleton.learn(base.skeleton.names, known.joints).bones
+        forest = train_forest(known, bones, training, seed(2), no_progress)
+        return float(
+            np.linalg.norm(
+                vote(unseen.pixels, forest.nodes, forest.roots, 21) - unseen.joints, axis=2
+            ).mean()
+        )
+
+    rows = [
+        (name, *(error(training, *split) for split in splits))
+        for name, training in [
+            ("SIP, Euclidean", SipTraining()),
+            ("SIP, geodesic", SipTraining(geodesic=True)),
+            ("Fixed topology (LRF)", SipTraining(fixed_topology=True)),
+        ]
+    ]
+    table(["Mean error, hand mm", "Generated", "CVAR, 50 to 70%"], rows)
 
 
 @app.command()

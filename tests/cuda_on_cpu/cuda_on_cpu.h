@@ -12,7 +12,6 @@
 #define __global__
 #define __device__
 #define __shared__ thread_local
-#define __launch_bounds__(...)
 
 using std::max;
 using std::min;

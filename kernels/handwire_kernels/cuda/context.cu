@@ -49,7 +49,7 @@ __device__ inline float add_products(const float* values, const float* weights, 
 }
 
 // A thread takes one channel of one pixel.
-extern "C" __global__ void __launch_bounds__(128, 4) convolve(
+extern "C" __global__ void convolve(
     const Step* __restrict__ steps, int index, const float* __restrict__ weights, float* maps)
 {
     const Step step = steps[index];
@@ -65,10 +65,8 @@ extern "C" __global__ void __launch_bounds__(128, 4) convolve(
         for (int dx = -reach; dx <= reach; ++dx, weight += step.inputs * LANES) {
             const float* values = maps + step.source + (y * step.stride + dy * step.dilation) * step.source_row
                                 + (x * step.stride + dx * step.dilation) * step.inputs;
-            if (step.inputs % 32 == 0) sum = add_products<32>(values, weight, step.inputs, sum);
-            else if (step.inputs % 24 == 0) sum = add_products<24>(values, weight, step.inputs, sum);
-            else if (step.inputs % 16 == 0) sum = add_products<16>(values, weight, step.inputs, sum);
-            else sum = add_products<INPUT_CHANNELS>(values, weight, step.inputs, sum);
+            sum = step.inputs % LANES ? add_products<INPUT_CHANNELS>(values, weight, step.inputs, sum)
+                                      : add_products<LANES>(values, weight, step.inputs, sum);
         }
     }
     if (step.added) {

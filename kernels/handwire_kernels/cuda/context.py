@@ -16,7 +16,7 @@ from handwire_kernels.context_layout import (
 from handwire_kernels.cuda.device import Buffer, Device, Function, blocks_for
 
 SOURCE = "context.cu"
-THREADS = 128  # `convolve` is compiled for this many
+THREADS = 128
 INPUT_PIXELS = INPUT_HEIGHT * INPUT_WIDTH
 CELLS = CELLS_DOWN * CELLS_ACROSS
 

@@ -82,42 +82,34 @@ __device__ inline int sample_view(const Frames& frames, const View& view, int si
     return (int)(fmaxf(behind, -FAR) + (FAR + 0.5f)) - FAR;
 }
 
-struct alignas(16) Sixteen {
-    unsigned words[4];
-};
-
-constexpr int STAGED_BYTES = 28 << 10;
-
 // Replaces the inputs in `values` by the outputs. Both arrays are shared, and MAX_NEURONS long.
-// A sum must keep its order, so the block fetches many rows of weights at once to hide their latency.
-__device__ void run_network(const Network& network, float* values, float* sums)
+__device__ void run_network(const Network& network, float* values, float* outputs)
 {
-    __shared__ Sixteen staged[STAGED_BYTES / 16 + 2];
-    int first_weight = 0, first_neuron = 0;
+    const signed char* weights = network.weights;
+    int first_neuron = 0;
     for (int layer = 0; layer < LAYERS; ++layer) {
-        const int inputs = network.sizes[layer], outputs = network.sizes[layer + 1];
-        for (int first = 0; first < inputs; first += STAGED_BYTES / outputs) {
-            const int rows = min(STAGED_BYTES / outputs, inputs - first), start = first_weight + first * outputs;
-            const Sixteen* source = reinterpret_cast<const Sixteen*>(network.weights) + start / 16;
-            __syncthreads();
-#pragma unroll 4
-            for (int i = threadIdx.x; 16 * i < start % 16 + rows * outputs; i += blockDim.x) staged[i] = source[i];
-            __syncthreads();
-            for (int j = threadIdx.x; j < outputs; j += blockDim.x) {
-                const signed char* column = reinterpret_cast<const signed char*>(staged) + start % 16 + j;
-                float sum = first ? sums[j] : 0.0f;
-#pragma unroll 8
-                for (int i = 0; i < rows; ++i) sum += values[first + i] * (int)column[i * outputs];
-                sums[j] = sum;
+        const int input_count = network.sizes[layer], output_count = network.sizes[layer + 1];
+        __syncthreads();
+        for (int j = threadIdx.x; j < output_count; j += blockDim.x) {
+            const signed char* column = weights + j;
+            float sum = 0;
+            int i = 0;
+            // The sum must keep its order, so only the loads can overlap: issue many at once.
+            for (; i + 32 <= input_count; i += 32) {
+                int loaded[32];
+#pragma unroll
+                for (int k = 0; k < 32; ++k) loaded[k] = column[(i + k) * output_count];
+#pragma unroll
+                for (int k = 0; k < 32; ++k) sum += values[i + k] * loaded[k];
             }
+            for (; i < input_count; ++i) sum += values[i] * column[i * output_count];
+            sum = sum * network.scales[first_neuron + j] + network.biases[first_neuron + j];
+            outputs[j] = layer < LAYERS - 1 ? fmaxf(sum, 0.0f) : sum;
         }
         __syncthreads();
-        for (int j = threadIdx.x; j < outputs; j += blockDim.x) {
-            const float value = sums[j] * network.scales[first_neuron + j] + network.biases[first_neuron + j];
-            values[j] = layer < LAYERS - 1 ? fmaxf(value, 0.0f) : value;
-        }
-        first_weight += inputs * outputs;
-        first_neuron += outputs;
+        for (int j = threadIdx.x; j < output_count; j += blockDim.x) values[j] = outputs[j];
+        weights += input_count * output_count;
+        first_neuron += output_count;
     }
     __syncthreads();
 }

@@ -24,7 +24,7 @@ STAGE = np.dtype(
     [("network", "u8", 4), ("probes", "u8"), ("counts", "i4", 2), ("reach_mm", "f4")], align=True
 )
 SEED_THREADS = 256
-MAX_THREADS = 512
+MAX_THREADS = 384
 
 
 class DepthKernels:
@@ -104,8 +104,7 @@ class DepthKernels:
         return self._resident[id(part)][1]
 
     def _upload_network(self, network: Network) -> list[int]:
-        weights = np.pad(network.weights, (0, 16))  # they are read 16 bytes at a time
-        parts = (network.sizes, weights, network.scales, network.biases)
+        parts = (network.sizes, network.weights, network.scales, network.biases)
         return [self._device.upload(part) for part in parts]
 
     def _upload_reader(self, reader: GridNetwork) -> tuple[int, ...]:

@@ -9,8 +9,6 @@ from handwire_kernels.arrays import Array
 from handwire_kernels.backend import BackendUnavailableError
 from handwire_kernels.cuda.sources import NVCC_OPTIONS, source_text
 
-PIECE_BYTES = 1 << 20
-
 
 class Device:
     """A context on the first GPU, current on the calling thread until `close`."""
@@ -130,13 +128,9 @@ class Buffer:
         self._device.driver.memcpy_htod_async(self.address(start), part, stream)
 
     def send(self, stream: Any, array: Array) -> None:
-        """Upload a whole array: the card takes one piece while the host stages the next."""
-        flat = array.reshape(-1)
-        staged, step = self.reserve(len(flat)), PIECE_BYTES // flat.itemsize
-        for start in range(0, len(flat), step):
-            stop = min(start + step, len(flat))
-            staged[start:stop] = flat[start:stop]
-            self.upload(stream, start, stop)
+        """Stage a whole array and upload it."""
+        self.reserve(array.size).reshape(array.shape)[:] = array
+        self.upload(stream, 0, array.size)
 
     def download(self, stream: Any, start: int, stop: int) -> None:
         part = self.host[start:stop].view(np.uint8)

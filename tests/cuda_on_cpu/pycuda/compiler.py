@@ -14,7 +14,7 @@ GXX = ["g++", "-std=c++17", "-O2", "-ffp-contract=off", "-fno-strict-aliasing", 
 
 @cache
 def _build(source):
-    kernels = re.findall(r"__global__ void (?:__launch_bounds__\(.*?\)\s*)?(\w+)\(", source)
+    kernels = re.findall(r"__global__ void (\w+)\(", source)
     exports = "".join(f"\nEXPORT({kernel})" for kernel in kernels)
     with tempfile.TemporaryDirectory() as folder:
         library = f"{folder}/kernels.so"
