@@ -32,7 +32,8 @@ class ContextPipeline:
         maps = self._kernel.segment(hint)
         cell_size = np.array(bgr.shape[1::-1]) / (CELLS_ACROSS, CELLS_DOWN)
         sightings = []
-        self._earlier = find_regions(maps.cells, [] if is_new else self._earlier)
+        earlier = [] if is_new else self._earlier
+        self._earlier = find_regions(maps.cells, earlier, is_calibrated=hint is not None)
         for region in self._earlier:
             if contours := _contours(region, maps.is_hand):
                 centre = tuple(((region.centre + 0.5) * cell_size - 0.5).tolist())

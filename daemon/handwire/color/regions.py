@@ -12,7 +12,8 @@ from handwire_kernels.context_layout import HAND, LEFT, NOT_FOREARM
 
 MIN_PIECE_CELLS = 6
 MIN_HAND_CELLS = 20  # about 0.2% of the frame
-NEW_CONFIDENCE, KNOWN_CONFIDENCE = 0.87, 0.7  # needed by a new hand, and by one seen a frame ago
+MIN_CONFIDENCE = 0.7
+WARY_CONFIDENCE = 0.87  # for a new hand in a scene that the model has not been shown
 SURE_SIDE = 1.5  # logit
 MEMORY = 2.0  # the logit that a cell gets from its side a frame ago, where two hands may touch
 MIN_SECOND_SIDE = 0.1  # of a piece, for it to be two hands that touch
@@ -44,7 +45,7 @@ class Region:
         return (x * cell_width, y * cell_height), -tilt % math.pi
 
 
-def find_regions(answers: F32, earlier: Sequence[Region] = ()) -> list[Region]:
+def find_regions(answers: F32, earlier: Sequence[Region], is_calibrated: bool) -> list[Region]:
     """`earlier` is the last frame's. It can keep a hand or part two, but never adds a cell."""
     hand, left = (np.ascontiguousarray(answers[..., channel]) for channel in (HAND, LEFT))
     probability = 0.5 + 0.5 * np.tanh(0.5 * hand)
@@ -55,9 +56,11 @@ def find_regions(answers: F32, earlier: Sequence[Region] = ()) -> list[Region]:
     groups = []
     for group in _joined(_pieces(hand > 0, left, parting)):
         confidence = cv2.mean(probability, group.cells)[0]
-        is_known = any(cv2.mean(region.reach, group.cells)[0] > 0.3 for region in earlier)
+        is_expected = is_calibrated or any(
+            cv2.mean(region.reach, group.cells)[0] > 0.3 for region in earlier
+        )
         if group.area >= MIN_HAND_CELLS and confidence >= (
-            KNOWN_CONFIDENCE if is_known else NEW_CONFIDENCE
+            MIN_CONFIDENCE if is_expected else WARY_CONFIDENCE
         ):
             groups.append((group, confidence))
     # A smaller hand of the same side is likelier a mistake than a second hand.
