@@ -20,7 +20,7 @@ Backend = Annotated[choices.BackendName, Option(help="Where the kernels run.")]
 Method = Annotated[choices.Method, Option(help="paper: the published method alone.")]
 Neighbours = Annotated[int | None, Option("--neighbours", "-k", help="Colour forests to fuse.")]
 Decay = Annotated[float | None, Option(help="Each fused forest's weight, against the one before.")]
-Width = Annotated[int | None, Option(help="Working width of colour frames, in pixels.")]
+Width = Annotated[int | None, Option(help="The colour forests' working width, in pixels.")]
 Fps = Annotated[float | None, Option(help="Treat a folder's images as a video of this rate.")]
 Bind = Annotated[
     str | None,

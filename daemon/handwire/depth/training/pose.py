@@ -21,6 +21,7 @@ from handwire_kernels.pose_layout import PoseArrays
 JUDGED_SHARE = 0.15  # of generated hands
 RUNS_HELD_OUT = 5  # together a tenth of the frames
 LABELLED_SHARE = 0.15  # against generated hands, in the cascade
+MAX_STEP_FACTOR = 4  # a large data set repays longer training
 MIN_FRAMES = 50
 MIN_PATCHES = 24_000  # a small data set is augmented to this many
 ENOUGH_FRAMES = 50_000  # with this many, generated hands add nothing
@@ -75,8 +76,9 @@ def train_pose(
         patches = Patches.gather([patches[::step], extra[cut:]], len(patches) + generated, joints)
         unseen = Patches.gather([unseen, extra[:cut]], len(unseen) + cut, joints)
     random = np.random.default_rng(model_seed)
+    steps = training.steps * min(1 + frames // ENOUGH_FRAMES, MAX_STEP_FACTOR)
     cascade = train_cascade(
-        patches, unseen, forest, training.steps, random, progress, relabelling.head_starts()
+        patches, unseen, forest, steps, random, progress, relabelling.head_starts()
     )
     return PoseModel(base.detector, PoseArrays(forest, *cascade), skeleton)
 
