@@ -26,6 +26,7 @@ from handwire.result import MASK_VALUES, SIDES
 from handwire_kernels.context_layout import LEFT
 from handwire_kernels.cpu.context import NetworkKernel
 
+FOLDS = Path(__file__).with_name("folds")
 app = typer.Typer(add_completion=False)
 
 
@@ -60,13 +61,13 @@ def side_swaps(model, clip):
 
 
 @app.command()
-def kitchen(folds: Path):
-    """FOLDS holds A.npz and so on: the colour model rebuilt without that kitchen."""
+def kitchen():
+    """Each clip, from the colour model rebuilt without its kitchen."""
     with (data_folder() / "kitchen/kitchens.csv").open() as file:
         kitchen_of = {row["clip"]: row["kitchen"] for row in csv.DictReader(file)}
     scores, swaps, seconds = defaultdict(dict), 0, []
     for clip, examples in by_video("kitchen", len("_000000")).items():
-        base = load_model(folds / f"{kitchen_of[clip]}.npz")
+        base = load_model(FOLDS / f"{kitchen_of[clip]}.npz")
         video = data_folder() / f"kitchen/clips/{clip}.mp4"
         own = train_color(examples[:3], ColorTraining(), base)
         frames = spread_over(open_source(video).frames(), 2.0)  # up to frame 60
