@@ -1,0 +1,24 @@
+import numpy as np
+
+from handwire.depth.detection import seed_views
+from handwire.depth.training.detector import train_detector
+from handwire.depth.training.pose import PoseTraining, train_on_generated
+from handwire.depth.training.sip import SipTraining
+from handwire.models.store import load_model, save_model
+from handwire.parallel import no_progress
+from handwire.synthetic.scene import CAMERA
+from handwire_kernels.cpu.depth import DepthKernels
+
+
+def test_the_shipped_recipe_in_miniature(scene, tmp_path):
+    detector = train_detector(rooms=400, steps=100, seed=0, progress=no_progress)
+    kernel = DepthKernels()
+    seeds = seed_views(kernel, scene.render(0.0)[1][None], CAMERA)
+    centres = scene.hands(0.0)[0].mean(axis=1)
+    gaps = np.linalg.norm(seeds["centre"][:, None] - centres, axis=2).min(axis=1)
+    logits = kernel.inspect(seeds, detector.scout)[:, 0]
+    assert logits[gaps < 75].mean() > logits[gaps > 150].mean() + 1
+
+    model = train_on_generated(detector, 300, PoseTraining(SipTraining(trees=2), steps=5))
+    save_model(model, tmp_path / "model")
+    assert load_model(tmp_path / "model").arrays.forest.joints == 21
