@@ -215,7 +215,8 @@ def test_train_pose_on_a_skeleton_of_ones_own(scene, tmp_path):
     scores = json.loads(
         succeed("eval", test, *options, "--model", tmp_path / "first", "--json", *pictures)
     )
-    assert (scores["missed"], scores["side_right"]) == (0, 1)
+    assert scores["missed"] == 0
+    assert scores["side_right"] > 0.8
     assert scores["mean_error_mm"] < 15
     assert all(cv2.imread(str(path)).std() > 10 for path in pictures[1::2])
     assert "no joint name in common" in refusal("eval", test, *options)

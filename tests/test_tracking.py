@@ -1,10 +1,12 @@
 import numpy as np
 import pytest
+from scipy.spatial.transform import Rotation
 
 from handwire import Frame, Hand, Tracker
+from handwire.depth.views import to_pixels
 from handwire.result import Sighting
-from handwire.synthetic.scene import CAMERA
-from handwire.tracking.tracks import Tracks
+from handwire.synthetic.scene import CAMERA, DemoScene
+from handwire.tracking.tracks import SIGNS, Tracks
 
 WIDTH, FPS = 640, 30
 
@@ -87,3 +89,35 @@ def test_stills_do_not_influence_each_other(scene):
         described(tracker, 0.35)
         described(tracker, 0.25)
         assert described(tracker, 0.3) == alone != []
+
+
+class CrossingScene(DemoScene):
+    """The arms swing over each other, the left above, until the hands have changed places."""
+
+    def hands(self, time_s):
+        joints, capsules = super().hands(0.0)
+        for index, sign in enumerate((1, -1)):
+            elbow = capsules[index, -1, 1, :3].copy()
+            turn = Rotation.from_euler("z", sign * 0.4 * time_s).as_matrix()
+            shift = np.array([sign * 30 * time_s, -50 * time_s, -sign * 45])
+            for points in (joints[index], capsules[index, ..., :3]):
+                points[:] = (points - elbow) @ turn.T + elbow + shift
+        return joints, capsules
+
+
+@pytest.mark.parametrize("kind", ["color", "depth"])
+def test_crossing_arms_keep_their_ids_and_sides(kind):
+    scene, seen, misplaced = CrossingScene(), set(), 0
+    with Tracker(backend="cpu", intrinsics=CAMERA) as tracker:
+        for index in range(60):
+            bgr, depth_mm, _ = scene.render(index / FPS)
+            truth = to_pixels(scene.hands(index / FPS)[0].mean(axis=1), CAMERA)
+            hands = tracker.process(bgr if kind == "color" else depth_mm).hands
+            for hand in hands:
+                seen.add((hand.side, hand.id))
+                own, other = np.linalg.norm(truth - hand.centre, axis=1)[:: SIGNS[hand.side]]
+                misplaced += own > other + 40 and hand.confidence > 0.6
+    assert truth[0, 0] > truth[1, 0] + 100
+    assert seen == {("left", 1), ("right", 2)}
+    assert misplaced <= (0 if kind == "color" else 2)  # depth can misjudge hands that overlap
+    assert len(hands) >= (2 if kind == "color" else 1)  # depth misses a fist over a forearm

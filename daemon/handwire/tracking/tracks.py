@@ -10,6 +10,7 @@ from handwire.result import SIDES, Hand, Side, Sighting
 from handwire.tracking.one_euro import OneEuro
 
 MAX_GAP_S = 0.5
+MAX_HIDDEN_S = 2.0  # for a hand that vanished at the other one
 # Distances are in frame widths.
 NEAR = 0.12
 NEAR_PER_S = 0.6  # a hand that has been out of sight may have gone farther
@@ -31,14 +32,19 @@ class _Track:
     place: tuple[float, float]
     centre: OneEuro
     trust: float  # in its side, 0..1
+    placed_s: float  # when it was last seen, or taken to be behind the other hand
     joints: OneEuro | None = None
 
     def strangeness(self, place: tuple[float, float], width: int, time_s: float) -> float:
         """How far `place` is from where the hand is expected; 1 is still near."""
-        gap_s = time_s - self.seen_s
+        gap_s = time_s - self.placed_s
         dx, dy = (min(gap_s, MAX_LEAD_S) * width * self.centre.velocities[0]).tolist()
         miss = math.dist(place, (self.place[0] + dx, self.place[1] + dy))
         return miss / width / (NEAR + NEAR_PER_S * gap_s)
+
+    def is_elsewhere(self, place: tuple[float, float], width: int, time_s: float) -> bool:
+        """A hand that was hidden may come out anywhere."""
+        return self.placed_s == self.seen_s and self.strangeness(place, width, time_s) > 3
 
 
 class Tracks:
@@ -57,8 +63,8 @@ class Tracks:
         self._tracks = {
             side: track
             for side, track in self._tracks.items()
-            if track.seen_s <= time_s
-            and (time_s - track.seen_s <= MAX_GAP_S or track.seen_s == self._last_s)
+            if track.placed_s <= time_s
+            and (time_s - track.placed_s <= MAX_GAP_S or track.seen_s == self._last_s)
         }
         self._last_s = time_s
 
@@ -75,22 +81,31 @@ class Tracks:
             key=lambda sides: sum(map(support, sightings, sides)),
         )
         found = dict(zip(sides, sightings, strict=True))
+        if len(sightings) == 1:
+            self._hide_behind(sightings[0], width, time_s)
         return [self._advance(side, found[side], width, time_s) for side in SIDES if side in found]
+
+    def _hide_behind(self, sighting: Sighting, width: int, time_s: float) -> None:
+        """Where two hands have become one, both may be there: evidence tells which shows."""
+        for track in self._tracks.values():
+            is_recent = time_s - track.seen_s <= MAX_HIDDEN_S
+            if is_recent and track.strangeness(sighting.place, width, time_s) < 1:
+                track.place, track.placed_s = sighting.place, time_s
 
     def _advance(self, side: Side, sighting: Sighting, width: int, time_s: float) -> Hand:
         hand = sighting.as_side(side)
         centre = np.array([hand.centre]) / width
         agreement = math.tanh(SIGNS[side] * sighting.leftness / 3)
         track = self._tracks.get(side)
-        if not track or track.strangeness(sighting.place, width, time_s) > 3:
+        if not track or track.is_elsewhere(sighting.place, width, time_s):
             filtered = OneEuro(centre, *CENTRE_FILTER)
             track = self._tracks[side] = _Track(
-                next(self._unused_ids), time_s, sighting.place, filtered, agreement / 2
+                next(self._unused_ids), time_s, sighting.place, filtered, agreement / 2, time_s
             )
         elapsed_s, track.seen_s = time_s - track.seen_s, time_s
         track.trust = min(max(track.trust + agreement * elapsed_s / SETTLING_S, 0), 1)
 
-        hand.id, track.place = track.id, sighting.place
+        hand.id, track.place, track.placed_s = track.id, sighting.place, time_s
         track.centre.update(centre, elapsed_s)
         hand.velocity = tuple((track.centre.velocities[0] * width).tolist())
         if self._smooth:
