@@ -12,6 +12,10 @@ class BackendUnavailableError(Exception):
     """The back end cannot run on this machine; the message says why."""
 
 
+class BackendFaultError(Exception):
+    """The back end failed after it opened, and is fit only to be closed. The message is a line."""
+
+
 class ColorKernel(Protocol):
     def fuse(self, bgr: U8, forests: I32, weights: U32) -> U8:
         """Map (h, w, 3) pixels to (h, w) hand probabilities, 0..255: the paper's equation 4.
@@ -57,4 +61,5 @@ class Backend(Protocol):
 
     def depth_kernel(self) -> DepthKernel: ...
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Never raises, after a fault too."""

@@ -1,6 +1,12 @@
 """The CUDA back end. Importing it needs neither PyCUDA nor a GPU."""
 
-from handwire_kernels.backend import ColorKernel, ContextKernel, DepthKernel
+from handwire_kernels.backend import (
+    BackendFaultError,
+    BackendUnavailableError,
+    ColorKernel,
+    ContextKernel,
+    DepthKernel,
+)
 from handwire_kernels.color_layout import ColorTables
 from handwire_kernels.context_layout import ContextNetwork
 from handwire_kernels.cuda import color, context, depth
@@ -16,8 +22,10 @@ class CudaBackend:
         try:
             # A card without a working compiler is no use: find out before it is chosen.
             self.device.module(color.SOURCE)
-        except BaseException:
+        except BaseException as error:
             self.device.close()
+            if isinstance(error, BackendFaultError):
+                raise BackendUnavailableError(str(error)) from error
             raise
 
     def color_kernel(self, tables: ColorTables) -> ColorKernel:

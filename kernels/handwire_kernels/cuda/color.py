@@ -1,12 +1,11 @@
 """Launches `color_tables.cu`."""
 
-from typing import Any
 
 import numpy as np
 
 from handwire_kernels.arrays import I32, U8, U32
 from handwire_kernels.color_layout import ColorTables
-from handwire_kernels.cuda.device import Buffer, Device, blocks_for
+from handwire_kernels.cuda.device import Buffer, Device, Stream, blocks_for
 
 SOURCE = "color_tables.cu"
 THREADS = 256
@@ -42,7 +41,7 @@ class TableKernel:
             stream.synchronize()
         return probability[:pixels].reshape(bgr.shape[:2])
 
-    def launch(self, stream: Any, start: int, stop: int, chosen: int) -> None:
+    def launch(self, stream: Stream, start: int, stop: int, chosen: int) -> None:
         """Classify pixels that are on the card already."""
         quads = (stop - start) // 4
         self._function.launch(

@@ -1,12 +1,15 @@
-"""The one place that calls PyCUDA."""
+"""The one place that calls PyCUDA. Its errors leave here as `BackendFaultError`."""
 
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from handwire_kernels.arrays import Array
-from handwire_kernels.backend import BackendUnavailableError
+from handwire_kernels.backend import BackendFaultError, BackendUnavailableError
 from handwire_kernels.cuda.sources import NVCC_OPTIONS, source_text
 
 
@@ -25,62 +28,90 @@ class Device:
         try:
             driver.init()
             card = driver.Device(0)
+            self.name: str = card.name()
+            attributes = driver.device_attribute
+            self.multiprocessors: int = card.get_attribute(attributes.MULTIPROCESSOR_COUNT)
+            self.shared_bytes: int = card.get_attribute(
+                attributes.MAX_SHARED_MEMORY_PER_BLOCK_OPTIN
+            )
             self._context = card.retain_primary_context()
             self._context.push()
         except driver.Error as error:
             raise BackendUnavailableError(f"no usable GPU ({error})") from error
         self.driver = driver
-        self.name: str = card.name()
-        attributes = driver.device_attribute
-        self.multiprocessors: int = card.get_attribute(attributes.MULTIPROCESSOR_COUNT)
-        self.shared_bytes: int = card.get_attribute(attributes.MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)
         self._compiler = compiler
         self._modules: dict[str, Any] = {}
         self._allocations: list[Any] = []
+        self._is_open = True
+
+    def call(self, function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+        """Call into PyCUDA."""
+        try:
+            return function(*arguments, **options)
+        except self.driver.Error as error:
+            raise BackendFaultError(f"the GPU failed: {_one_line(error)}") from error
 
     def module(self, file_name: str) -> Any:
         if file_name not in self._modules:
             try:
-                self._modules[file_name] = self._compiler.SourceModule(
-                    source_text(file_name), no_extern_c=True, options=NVCC_OPTIONS
-                )
+                self._modules[file_name] = self._compile(source_text(file_name))
             except (self.driver.Error, OSError) as error:
-                detail = " ".join(str(error).split())
-                raise BackendUnavailableError(f"nvcc cannot build {file_name}: {detail}") from error
+                raise BackendFaultError(f"cannot build {file_name}: {_one_line(error)}") from error
         return self._modules[file_name]
+
+    def _compile(self, source: str) -> Any:
+        build = partial(self._compiler.SourceModule, source, no_extern_c=True, options=NVCC_OPTIONS)
+        try:
+            return build()
+        except OSError:  # PyCUDA's cache is in the home folder, which may be read-only
+            return build(cache_dir=False)
 
     def function(self, file_name: str, name: str, argument_types: str) -> "Function":
         """`argument_types` has one `struct` code an argument."""
-        return Function(self, self.module(file_name).get_function(name), argument_types)
+        return Function(self, self.call(self.module(file_name).get_function, name), argument_types)
 
-    def stream(self) -> Any:
-        return self.driver.Stream()
+    def stream(self) -> "Stream":
+        return Stream(self)
 
     def allocate(self, size_bytes: int) -> int:
-        self._allocations.append(self.driver.mem_alloc(max(size_bytes, 1)))
+        self._allocations.append(self.call(self.driver.mem_alloc, max(size_bytes, 1)))
         return int(self._allocations[-1])
 
     def free(self, address: int) -> None:
         allocation = next(each for each in self._allocations if int(each) == address)
         self._allocations.remove(allocation)
-        allocation.free()
+        self.call(allocation.free)
 
     def upload(self, array: Array) -> int:
         """Copy a constant to the card and return its address."""
         address = self.allocate(array.nbytes)
         if array.size:
-            self.driver.memcpy_htod(address, np.ascontiguousarray(array).view(np.uint8))
+            self.call(self.driver.memcpy_htod, address, np.ascontiguousarray(array).view(np.uint8))
             # A copy from pageable memory may return before it lands.
-            self._context.synchronize()
+            self.call(self._context.synchronize)
         return address
 
     def close(self) -> None:
+        if not self._is_open:
+            return
+        self._is_open = False
         try:
             while self._allocations:
-                self._allocations.pop().free()
+                with suppress(self.driver.Error):
+                    self._allocations.pop().free()
             self._modules.clear()
         finally:
-            self._context.pop()  # a context left pushed aborts the process at exit
+            with suppress(self.driver.Error):
+                self._context.pop()  # a context left pushed aborts the process at exit
+
+
+class Stream:
+    def __init__(self, device: Device) -> None:
+        self._device = device
+        self.handle = device.call(device.driver.Stream)
+
+    def synchronize(self) -> None:
+        self._device.call(self.handle.synchronize)
 
 
 class Function:
@@ -91,13 +122,18 @@ class Function:
 
     def allow_all_shared_memory(self) -> None:
         limit = self._device.driver.function_attribute.MAX_DYNAMIC_SHARED_SIZE_BYTES
-        self._function.set_attribute(limit, self._device.shared_bytes)
+        self._device.call(self._function.set_attribute, limit, self._device.shared_bytes)
 
     def launch(
-        self, stream: Any, blocks: int, threads: int, *arguments: float, shared_bytes: int = 0
+        self, stream: Stream, blocks: int, threads: int, *arguments: float, shared_bytes: int = 0
     ) -> None:
-        self._function.prepared_async_call(
-            (blocks, 1), (threads, 1, 1), stream, *arguments, shared_size=shared_bytes
+        self._device.call(
+            self._function.prepared_async_call,
+            (blocks, 1),
+            (threads, 1, 1),
+            stream.handle,
+            *arguments,
+            shared_size=shared_bytes,
         )
 
 
@@ -113,7 +149,9 @@ class Buffer:
         """Make room, which may discard the contents, and return that much of the host array."""
         if length > len(self.host):
             itemsize = self.host.itemsize
-            pinned = self._device.driver.pagelocked_empty(length * itemsize, np.uint8)
+            pinned = self._device.call(
+                self._device.driver.pagelocked_empty, length * itemsize, np.uint8
+            )
             pinned.fill(0)
             self.host = pinned.view(self.host.dtype)
             self._device.free(self._address)
@@ -123,18 +161,26 @@ class Buffer:
     def address(self, index: int = 0) -> int:
         return self._address + index * self.host.itemsize
 
-    def upload(self, stream: Any, start: int, stop: int) -> None:
+    def upload(self, stream: Stream, start: int, stop: int) -> None:
         part = self.host[start:stop].view(np.uint8)
-        self._device.driver.memcpy_htod_async(self.address(start), part, stream)
+        self._device.call(
+            self._device.driver.memcpy_htod_async, self.address(start), part, stream.handle
+        )
 
-    def send(self, stream: Any, array: Array) -> None:
+    def send(self, stream: Stream, array: Array) -> None:
         """Stage a whole array and upload it."""
         self.reserve(array.size).reshape(array.shape)[:] = array
         self.upload(stream, 0, array.size)
 
-    def download(self, stream: Any, start: int, stop: int) -> None:
+    def download(self, stream: Stream, start: int, stop: int) -> None:
         part = self.host[start:stop].view(np.uint8)
-        self._device.driver.memcpy_dtoh_async(part, self.address(start), stream)
+        self._device.call(
+            self._device.driver.memcpy_dtoh_async, part, self.address(start), stream.handle
+        )
+
+
+def _one_line(error: Exception) -> str:
+    return " ".join(str(error).split())
 
 
 def blocks_for(items: int, per_block: int) -> int:

@@ -1,4 +1,5 @@
 import ctypes
+import os
 import re
 import struct
 import subprocess
@@ -29,7 +30,10 @@ def _build(source):
 
 
 class SourceModule:
-    def __init__(self, source, no_extern_c, options):
+    def __init__(self, source, no_extern_c, options, cache_dir=None):
+        if cache_dir is None:  # PyCUDA makes its cache folder, or fails
+            caches = os.environ.get("XDG_CACHE_HOME", "~/.cache")
+            Path(caches, "pycuda").expanduser().mkdir(parents=True, exist_ok=True)
         driver.need_context()
         self._library = _build(source)
 
@@ -52,6 +56,7 @@ class _Function:
     def prepared_async_call(self, grid, block, stream, *arguments, shared_size):
         if grid[0] < 1 or not 1 <= block[0] <= 1024 or shared_size > self._limits["shared"]:
             raise driver.Error("invalid launch")
+        driver.count_launch()
         packed = [struct.pack(*pair) for pair in zip(self._types, arguments, strict=True)]
         pointers = (ctypes.c_char_p * len(packed))(*packed)
         sizes = (ctypes.c_int * len(packed))(*map(len, packed))

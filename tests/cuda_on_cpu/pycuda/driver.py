@@ -1,6 +1,11 @@
-"""As strict as a card: contexts are per thread, copies are bounded, and streams are lazy."""
+"""As strict as a card: contexts are per thread, copies are bounded, and streams are lazy.
+
+With CUDA_ON_CPU_FAULT_AFTER=N, launch N + 1 faults the context. Every later call then fails, on
+every thread, except those that push and pop it.
+"""
 
 import ctypes
+import os
 import threading
 from types import SimpleNamespace
 
@@ -20,6 +25,10 @@ class Error(Exception):
     pass
 
 
+class LogicError(Error):
+    pass
+
+
 class _Thread(threading.local):
     pushed = 0
 
@@ -28,9 +37,20 @@ _thread = _Thread()
 _allocations = {}
 
 
+launches_towards_fault = 0
+
+
+def count_launch():
+    global launches_towards_fault
+    launches_towards_fault += "CUDA_ON_CPU_FAULT_AFTER" in os.environ
+    need_context()
+
+
 def need_context():
     if not _thread.pushed:
         raise Error("no context on this thread")
+    if launches_towards_fault > float(os.environ.get("CUDA_ON_CPU_FAULT_AFTER", "inf")):
+        raise LogicError("a driver call failed: an illegal memory access was encountered")
 
 
 def init():
@@ -42,7 +62,8 @@ class Context:
         _thread.pushed += 1
 
     def pop(self):
-        need_context()
+        if not _thread.pushed:
+            raise LogicError("cannot pop non-current context")
         _thread.pushed -= 1
 
     def synchronize(self):
@@ -93,7 +114,7 @@ class _Allocation:
         need_context()
         del _allocations[int(self)]
         if (self._bytes[self.size :] != POISON).any():
-            raise Error("a kernel wrote past its buffer")
+            raise AssertionError("a kernel wrote past its buffer")  # no Error: closing hides those
 
 
 class _Pinned(np.ndarray):
