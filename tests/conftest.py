@@ -13,7 +13,8 @@ from handwire.color.model import ColorModel
 from handwire.depth.model import PoseModel
 from handwire.models.store import shipped_model
 from handwire.synthetic.scene import DemoScene
-from helpers import COMMAND, CUDA_ON_CPU
+from handwire_client import Control
+from helpers import COMMAND, CUDA_ON_CPU, TESTS, await_log
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
@@ -87,13 +88,39 @@ def endpoint(socket_path):
 
 
 @pytest.fixture
+def serve(start, endpoint):
+    """Start a service on `endpoint`, and wait until it is ready."""
+
+    def launch(*arguments, bind=endpoint, **options):
+        service = start("serve", *arguments, "--bind", bind, **options)
+        await_log(service, "waiting" if "--wait-for" in arguments else "serving")
+        return service
+
+    return launch
+
+
+@pytest.fixture
+def control(endpoint):
+    with Control(endpoint, timeout_s=30) as opened:
+        yield opened
+
+
+@pytest.fixture(autouse=True)
+def own_runtime_folder(monkeypatch, socket_path):
+    """No test meets a service that the developer has running."""
+    monkeypatch.setenv("XDG_RUNTIME_DIR", str(socket_path.parent))
+
+
+@pytest.fixture
 def start():
     """Start a handwire command in the background."""
     started = []
 
-    def launch(*arguments, **options):
+    def launch(*arguments, faults=None, **options):
+        """`faults` is Python that `with_faults.py` runs first."""
+        command = [sys.executable, TESTS / "with_faults.py", faults] if faults else COMMAND
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-        started.append(subprocess.Popen([*COMMAND, *map(str, arguments)], **pipes | options))
+        started.append(subprocess.Popen([*command, *map(str, arguments)], **pipes | options))
         return started[-1]
 
     yield launch

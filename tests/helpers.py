@@ -1,12 +1,17 @@
+import contextlib
 import json
+import socket
 import subprocess
 import sys
+import time
 from fractions import Fraction
 from pathlib import Path
 
-ROOT = Path(__file__).parent.parent
-CUDA_ON_CPU = ROOT / "tests" / "cuda_on_cpu"
+TESTS = Path(__file__).parent
+ROOT = TESTS.parent
+CUDA_ON_CPU = TESTS / "cuda_on_cpu"
 COMMAND = [sys.executable, "-m", "handwire"]
+H264 = ("libx264", "yuv420p", {"crf": "12", "bf": "0"})
 
 
 def run(*arguments, **options):
@@ -29,15 +34,55 @@ def refusal(*arguments, **options):
     return line
 
 
+def await_log(process, text):
+    lines = []
+    for line in process.stderr:
+        lines.append(line)
+        if text in line:
+            return line
+    raise AssertionError(f"never logged {text!r}: {lines}")
+
+
+def eventually(probe, timeout_s=30):
+    """The first true value that `probe` gives."""
+    deadline_s = time.monotonic() + timeout_s
+    while not (value := probe()):
+        assert time.monotonic() < deadline_s, "it never happened"
+        time.sleep(0.02)
+    return value
+
+
+def await_state(subscriber, state, stream=None):
+    """The next status message that announces it."""
+    deadline_s = time.monotonic() + 60
+    while time.monotonic() < deadline_s:
+        kind, body = subscriber.receive(60)
+        if kind == "status" and body["state"] == state and stream in (None, body["stream"]):
+            return body
+    raise AssertionError(f"{state} was never announced")
+
+
+def free_port():
+    """With the next one free too, for the control socket."""
+    while True:
+        with socket.create_server(("127.0.0.1", 0)) as probe, socket.socket() as neighbour:
+            port = probe.getsockname()[1]
+            with contextlib.suppress(OSError):
+                neighbour.bind(("127.0.0.1", port + 1))
+                return port
+
+
 def json_lines(text):
     return [json.loads(line) for line in text.splitlines()]
 
 
-def write_video(path, images, times_ms=None, rotation=0, **container_options):
+def write_video(path, images, times_ms=None, rotation=0, coding=H264, **container_options):
     import av
 
     with av.open(str(path), "w", container_options=container_options) as container:
-        stream = container.add_stream("libx264", rate=30, options={"crf": "12", "bf": "0"})
+        codec, pixels, options = coding
+        stream = container.add_stream(codec, rate=30, options=options)
+        stream.pix_fmt = pixels
         stream.height, stream.width = images[0].shape[:2]
         stream.codec_context.time_base = Fraction(1, 1000)
         if rotation:

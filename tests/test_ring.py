@@ -18,7 +18,7 @@ def test_the_worker_gets_the_newest_and_the_rest_are_counted(bursts):
     ring, written, held = Ring(), 0, None
     for burst in bursts:
         for _ in range(burst):
-            ring.put(numbered(written), keep_all=False)
+            ring.put(numbered(written), keep=False)
             written += 1
         assert held is None or (held.color == held.index).all()
         held = ring.take()
@@ -29,11 +29,10 @@ def test_the_worker_gets_the_newest_and_the_rest_are_counted(bursts):
 @pytest.mark.parametrize("keep_all", [False, True])
 def test_no_frame_tears_between_threads(keep_all):
     ring, count = Ring(), 1500
-    ring.allocate_like(numbered(0, 300))
 
     def write():
         for index in range(count):
-            ring.put(numbered(index, 300), keep_all=keep_all)
+            ring.put(numbered(index, 300), keep=keep_all)
         ring.close()
 
     threading.Thread(target=write).start()

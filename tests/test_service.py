@@ -3,7 +3,6 @@
 import os
 import signal
 import socket
-import threading
 import time
 
 import cv2
@@ -12,11 +11,9 @@ import numpy as np
 import pytest
 import zmq
 
-from handwire import Result, Tracker, open_source
-from handwire.service.capture import Playback
-from handwire.service.serve import serve
+from handwire import Tracker, open_source
 from handwire_client import Subscriber, decode_mask
-from helpers import json_lines, refusal, succeed, write_video
+from helpers import await_log, json_lines, refusal, succeed, write_video
 
 
 @pytest.fixture
@@ -33,10 +30,6 @@ def long_video(tmp_path_factory, scene):
     """More frames than ZeroMQ's queue and the kernel's buffers hold."""
     small = cv2.resize(scene.color(0.0)[0], (128, 72))
     return write_video(tmp_path_factory.mktemp("video") / "long.mp4", [small] * 2500)
-
-
-def await_log(process, text):
-    assert any(text in line for line in process.stderr), f"never logged {text!r}"
 
 
 def test_listen_prints_both_hands_of_every_real_frame(data, start, socket_path):
@@ -117,21 +110,11 @@ def test_wait_for_counts_subscribers_and_not_subscriptions(start, endpoint):
             assert first.receive(10).body["frame"] == second.receive(10).body["frame"] == 0
 
 
-class SlowTracker(Tracker):
-    def process(self, frame):
-        time.sleep(0.1)
-        return super().process(frame)
-
-
-def test_a_slow_worker_gets_the_newest_frame_and_unwanted_masks_are_not_made(endpoint, monkeypatch):
-    monkeypatch.setattr(Result, "mask", None)
-    sources = {"scene": open_source("generated:30")}
-    arguments = (sources, lambda: SlowTracker(backend="cpu"), endpoint, Playback(), 1)
-    service = threading.Thread(target=serve, args=arguments)
-    service.start()
+def test_a_slow_worker_gets_the_newest_frame_and_unwanted_masks_are_not_made(start, endpoint):
+    faults = "Result.mask = None; before_each_frame(lambda frame: time.sleep(0.1))"
+    start("serve", "generated:30", "--bind", endpoint, "--wait-for", 1, faults=faults)
     with Subscriber(endpoint) as subscriber:
         *results, ending, _ = (body for _, body in subscriber)
-    service.join()
     assert (ending["state"], results[-1]["frame"]) == ("ended", 29)
     assert ending["dropped"] == 30 - len(results) > 0
 

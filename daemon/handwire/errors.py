@@ -1,5 +1,6 @@
 """Errors that users see."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -10,6 +11,16 @@ class HandwireError(Exception):
 
 class MissingIntrinsicsError(HandwireError):
     pass
+
+
+class BackendFailedError(HandwireError):
+    pass
+
+
+def one_line(problem: object) -> str:
+    """Fit to be shown. Of a URL only the host is left, as any other part may hold a password."""
+    text = " ".join(str(problem).splitlines())
+    return re.sub(r"(?i)\b(?!ipc|tcp)([a-z]+:/+)(?:\S*@)?([\w.:\[\]-]*)\S*", r"\1\2", text)
 
 
 def require(holds: object, problem: str) -> None:

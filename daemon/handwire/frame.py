@@ -2,14 +2,17 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
 from handwire.errors import HandwireError, MissingIntrinsicsError, require
+from handwire_client import protocol
 from handwire_kernels.arrays import U8, U16, Array
 
-MAX_SIDE_PIXELS = 8192
+MAX_SIDE_PIXELS = protocol.MAX_SIDE_PIXELS
+MAX_FRAME_BYTES = 5 * MAX_SIDE_PIXELS**2 + 4096
 MIN_FOCAL, MAX_FOCAL = 20, 20_000
 
 Intrinsics = tuple[float, float, float, float]  # fx, fy, cx, cy in pixels
@@ -61,6 +64,26 @@ class Frame:
         height, width = next(iter(self.images.values())).shape[:2]
         return width, height
 
+    @classmethod
+    def blank(cls, *, color: bool, depth: bool) -> Self:
+        bgr, depth_mm = np.zeros((240, 320, 3), np.uint8), np.zeros((240, 320), np.uint16)
+        return cls(bgr if color else None, depth_mm if depth else None, (240, 240, 160, 120))
+
+    def numbered(self, index: int) -> Self:
+        return replace(self, index=index)
+
+    def to_body(self) -> dict[str, Any]:
+        """The body of a `frames` message. It is valid while this frame is."""
+        camera = self.intrinsics and list(self.intrinsics)
+        header = {"frame": self.index, "time": self.time_s, "still": self.still}
+        return header | {"intrinsics": camera} | protocol.encode_images(self.color, self.depth_mm)
+
+    @classmethod
+    def from_body(cls, body: dict[str, Any]) -> Self:
+        camera = checked_intrinsics(body["intrinsics"]) if body["intrinsics"] else None
+        images = protocol.decode_images(body)
+        return cls(*images, camera, body["frame"], body["time"], bool(body["still"]))
+
 
 def _check_image(image: object, dtype: type, channels: tuple[int, ...], rule: str) -> None:
     if not isinstance(image, np.ndarray):
@@ -88,3 +111,14 @@ def checked_intrinsics(given: str | Iterable[float]) -> Intrinsics:
         f"intrinsics are in pixels, with focal lengths of {MIN_FOCAL} to {MAX_FOCAL}",
     )
     return fx, fy, cx, cy
+
+
+def in_millimetres(values: Array, unit_mm: float) -> U16:
+    """Always a copy."""
+    require(1e-4 <= unit_mm <= 1000, f"the depth unit is in mm, 0.0001 to 1000, not {unit_mm}")
+    if values.dtype == np.uint16 and unit_mm == 1:
+        return values.copy()
+    scaled = np.rint(values * np.float32(unit_mm))
+    # The largest 16-bit value means "no reading" to some cameras, whatever the unit.
+    is_reading = (scaled > 0) & (scaled < 65535) & (values != 65535)
+    return np.where(is_reading, scaled, 0).astype(np.uint16)

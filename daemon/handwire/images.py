@@ -3,7 +3,7 @@
 import re
 import warnings
 from pathlib import Path
-from typing import cast
+from typing import BinaryIO, cast
 
 import cv2
 import numpy as np
@@ -11,7 +11,7 @@ from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from handwire.errors import HandwireError, about, require
 from handwire.files import atomic_write
-from handwire.frame import check_size
+from handwire.frame import check_size, in_millimetres
 from handwire_kernels.arrays import U8, U16
 
 IMAGE_SUFFIXES = {".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
@@ -41,14 +41,18 @@ def open_image(path: Path) -> Image.Image:
     """Decoded, and not yet turned by its EXIF orientation."""
     with about(path):
         require(path.stat().st_size, "the file is empty")
-        try:
-            with Image.open(path) as image:
-                check_size(*image.size)
-                image.load()
-        except UnidentifiedImageError as error:
-            raise HandwireError("not an image that can be decoded") from error
-        except (Image.DecompressionBombError, SyntaxError, ValueError) as error:
-            raise HandwireError(f"cannot be decoded ({error})") from error
+        return decode_image(path)
+
+
+def decode_image(file: Path | BinaryIO) -> Image.Image:
+    try:
+        with Image.open(file) as image:
+            check_size(*image.size)
+            image.load()
+    except UnidentifiedImageError as error:
+        raise HandwireError("not an image that can be decoded") from error
+    except (Image.DecompressionBombError, OSError, SyntaxError, ValueError) as error:
+        raise HandwireError(f"cannot be decoded ({error})") from error
     return image
 
 
@@ -78,11 +82,4 @@ def write_png(path: Path, image: U8) -> None:
 
 def depth_in_mm(image: Image.Image, unit_mm: float) -> U16:
     require(is_deep(image), "an 8-bit or colour image cannot be depth, which needs 16 bits")
-    require(1e-4 <= unit_mm <= 1000, f"the depth unit is in mm, 0.0001 to 1000, not {unit_mm}")
-    values = np.asarray(image)
-    if values.dtype == np.uint16 and unit_mm == 1:
-        return values.copy()
-    scaled = np.rint(values * np.float32(unit_mm))
-    # The largest 16-bit value means "no reading" to some cameras, whatever the unit.
-    is_reading = (scaled > 0) & (scaled < 65535) & (values != 65535)
-    return np.where(is_reading, scaled, 0).astype(np.uint16)
+    return in_millimetres(np.asarray(image), unit_mm)

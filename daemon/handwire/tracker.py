@@ -1,5 +1,7 @@
 """Frame in, result out. It knows no thread, socket or clock."""
 
+import logging
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from os import PathLike
@@ -14,28 +16,33 @@ from handwire.color.settings import ColorSettings
 from handwire.depth import gestures
 from handwire.depth.model import PoseModel
 from handwire.depth.pipeline import DepthPipeline
-from handwire.errors import HandwireError, require
+from handwire.depth.skeleton import Skeleton
+from handwire.errors import BackendFailedError, require
 from handwire.frame import Frame, Intrinsics
-from handwire.models.store import Model, load_model, shipped_model
+from handwire.models.store import Kind, Model, load_model, shipped_model
 from handwire.result import Result, Sighting
 from handwire.tracking.fusion import fuse
 from handwire.tracking.tracks import Tracks
 from handwire_kernels.arrays import Array
-from handwire_kernels.backend import BackendUnavailableError
+from handwire_kernels.backend import BackendFaultError, BackendUnavailableError
+
+log = logging.getLogger(__name__)
 
 ASSUMED_FPS = 30.0  # for bare arrays that come with no time
+
+ModelOrPath = Model | str | PathLike[str]
 
 
 class Tracker:
     """Follows the hands of one stream. Make, use and close it on one thread.
 
-    `model` replaces the shipped model of its kind. `neighbours`, `decay` and `width` override the
-    colour forests' own settings. `intrinsics` are those of bare depth arrays.
+    `model`, or each of a list, replaces the shipped model of its kind. `neighbours`, `decay` and
+    `width` override the colour forests' own settings. `intrinsics` are those of bare depth arrays.
     """
 
     def __init__(
         self,
-        model: Model | str | PathLike[str] | None = None,
+        model: ModelOrPath | Sequence[ModelOrPath] | None = None,
         *,
         backend: BackendName = "auto",
         method: Method = "default",
@@ -49,18 +56,21 @@ class Tracker:
         require(method in ("default", "paper"), f"no method {method!r}: use default or paper")
         self._overrides = {"neighbours": neighbours, "decay": decay, "width": width}
         ColorSettings().overridden(**self._overrides)  # refuses bad values now
-        self._model = load_model(model) if isinstance(model, str | PathLike) else model
+        given = [model] if isinstance(model, Model | str | PathLike) else model or []
+        loaded = (load_model(each) if isinstance(each, str | PathLike) else each for each in given)
+        self._models = {each.KIND: each for each in loaded}
         self._model_name = model if isinstance(model, str | PathLike) else "this"
         self._method, self._smooth, self._mirrored = method, smooth, mirrored
         self._intrinsics = intrinsics
         self._backend, self.backend_note = open_backend(backend)
+        self._may_fall_back = backend == "auto"
         self._closed = False
         self._next_index, self._is_new = 0, True
         self.reset()
 
     @cached_property
     def _color(self) -> ContextPipeline | ForestPipeline:
-        model = self._model if isinstance(self._model, ColorModel) else shipped_model(ColorModel)
+        model = self._model_of(ColorModel)
         model = replace(model, settings=model.settings.overridden(**self._overrides))
         if model.network and self._method == "default":
             return ContextPipeline(model, model.network, self._backend)
@@ -68,12 +78,23 @@ class Tracker:
 
     @cached_property
     def _depth(self) -> DepthPipeline:
-        model = self._model if isinstance(self._model, PoseModel) else shipped_model(PoseModel)
-        return DepthPipeline(model, self._backend, self._method)
+        return DepthPipeline(self._model_of(PoseModel), self._backend, self._method)
+
+    def _model_of(self, kind: type[Kind]) -> Kind:
+        given = self._models.get(kind.KIND)
+        return given if isinstance(given, kind) else shipped_model(kind)
+
+    @property
+    def skeleton(self) -> Skeleton:
+        return self._depth.model.skeleton
 
     @property
     def joint_names(self) -> tuple[str, ...]:
-        return self._depth.model.skeleton.names
+        return self.skeleton.names
+
+    @property
+    def backend_name(self) -> str:
+        return self._backend.name
 
     def prepare(self, frame: Frame) -> None:
         """Load and compile what frames like this one need, so that the first is not late."""
@@ -90,8 +111,9 @@ class Tracker:
             self._tracks.forget()
         try:
             sightings = self._sightings(frame)
-        except BackendUnavailableError as error:
-            raise HandwireError(str(error)) from error
+        except (BackendFaultError, BackendUnavailableError) as error:
+            self._fall_back(error)
+            sightings = self._sightings(frame)
         hands = self._tracks.follow(sightings, frame.size[0], frame.time_s)
         joint_names = () if frame.depth_mm is None else self.joint_names
         for hand in hands:
@@ -101,6 +123,14 @@ class Tracker:
         hands.sort(key=lambda hand: hand.side)
         return Result(frame.index, frame.time_s, frame.size, hands, joint_names)
 
+    def _fall_back(self, error: Exception) -> None:
+        if not self._may_fall_back:
+            raise BackendFailedError(f"the cuda back end failed: {error}") from error
+        self._release_backend()
+        self._backend, _ = open_backend("cpu")
+        self.backend_note = f"back end: cpu, because cuda failed: {error}"
+        log.warning("%s", self.backend_note)
+
     def _as_frame(self, image: Array, time_s: float | None) -> Frame:
         index = self._next_index
         time_s = index / ASSUMED_FPS if time_s is None else float(time_s)
@@ -109,11 +139,12 @@ class Tracker:
         return Frame(image, index=index, time_s=time_s)
 
     def _sightings(self, frame: Frame) -> list[Sighting]:
-        if self._model and len(frame.images) == 1:
+        if len(self._models) == len(frame.images) == 1:
             wanted, source = (PoseModel, "depth") if frame.color is None else (ColorModel, "colour")
+            [kind] = self._models
             require(
-                isinstance(self._model, wanted),
-                f"{self._model_name} is a {self._model.KIND} model, but the source is {source}",
+                kind == wanted.KIND,
+                f"{self._model_name} is a {kind} model, but the source is {source}",
             )
         masks, skeletons = [], []
         if frame.color is not None:
@@ -130,15 +161,20 @@ class Tracker:
         self._next_index = 0
         self._is_new = True
 
+    def continue_from(self, earlier: "Tracker") -> None:
+        """Take over a stream, so that its hands keep their ids."""
+        self._tracks.continue_from(earlier._tracks)
+
     def close(self) -> None:
         if not self._closed:
             self._closed = True
-            for pipeline in (
-                "_color",
-                "_depth",
-            ):  # their GPU resources go while the context is current
-                vars(self).pop(pipeline, None)
-            self._backend.close()
+            self._release_backend()
+
+    def _release_backend(self) -> None:
+        # The pipelines' GPU resources go while the context is current.
+        for pipeline in ("_color", "_depth"):
+            vars(self).pop(pipeline, None)
+        self._backend.close()
 
     def __enter__(self) -> Self:
         return self

@@ -1,8 +1,5 @@
-"""Topics, encodings and the default endpoint. `docs/protocol.md` lists the keys."""
+"""Topics and encodings. `docs/protocol.md` is the specification."""
 
-import os
-import stat
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgpack
@@ -13,11 +10,22 @@ VERSION = 1
 
 HANDS = "hands"
 MASKS = "masks"
+FRAMES = "frames"
 STATUS = "status"
+HEARTBEAT = "heartbeat"
+
+HEARTBEAT_S = 0.5
+GONE_S = 2.0  # of silence, after which a service counts as gone
+FINAL_STATES = ("ended", "failed")
+MAX_SIDE_PIXELS = 8192
+
+
+class ServiceError(Exception):
+    """The service refused a request, or failed. The message says why."""
 
 
 class Message(NamedTuple):
-    kind: str  # HANDS, MASKS or STATUS
+    kind: str  # the topic's first word
     body: dict[str, Any]
 
 
@@ -26,8 +34,13 @@ def topic(kind: str, stream: str = "") -> bytes:
     return (f"{kind}/{stream}/" if stream else f"{kind}/").encode()
 
 
+def pack(body: dict[str, Any]) -> bytes:
+    packed: bytes = msgpack.packb({"version": VERSION, **body})
+    return packed
+
+
 def encode(kind: str, stream: str, body: dict[str, Any]) -> list[bytes]:
-    return [topic(kind, stream), msgpack.packb({"version": VERSION, "stream": stream, **body})]
+    return [topic(kind, stream), pack({"stream": stream, **body})]
 
 
 def decode(parts: list[bytes]) -> Message:
@@ -53,12 +66,24 @@ def decode_mask(body: dict[str, Any]) -> NDArray[np.uint8]:
     return np.repeat(values, lengths).reshape(body["height"], body["width"])
 
 
-def default_endpoint() -> str:
-    """A socket in a folder that only this user can enter. Makes the folder."""
-    runtime = os.environ.get("XDG_RUNTIME_DIR")
-    folder = Path(runtime, "handwire") if runtime else Path(f"/tmp/handwire-{os.getuid()}")
-    folder.mkdir(mode=0o700, exist_ok=True)
-    found = folder.lstat()
-    if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.getuid() or found.st_mode & 0o077:
-        raise PermissionError(f"{folder} is not a folder private to this user: remove it")
-    return f"ipc://{folder}/hands.sock"
+def encode_images(
+    color: NDArray[np.uint8] | None, depth_mm: NDArray[np.uint16] | None
+) -> dict[str, Any]:
+    """The values are views: pack them before the arrays change."""
+    body: dict[str, Any] = {"color": None, "depth": None}
+    for key, image in (("color", color), ("depth", depth_mm)):
+        if image is not None:
+            body["height"], body["width"] = image.shape[:2]
+            body[key] = np.ascontiguousarray(image).reshape(-1).view(np.uint8).data
+    return body
+
+
+def decode_images(
+    body: dict[str, Any],
+) -> tuple[NDArray[np.uint8] | None, NDArray[np.uint16] | None]:
+    """BGR colour and depth in mm, as read-only arrays."""
+    shape, color, depth = (body["height"], body["width"]), body.get("color"), body.get("depth")
+    return (
+        np.frombuffer(color, np.uint8).reshape(*shape, 3) if color else None,
+        np.frombuffer(depth, "<u2").reshape(shape) if depth else None,
+    )

@@ -1,36 +1,43 @@
-"""Receives a service's messages."""
+"""Receives a service's messages as they are on the wire."""
 
-from collections.abc import Iterator
-from typing import Self
+from collections.abc import Iterator, Sequence
 
 import zmq
 
 from handwire_client import protocol
+from handwire_client.connection import Connection
+from handwire_client.endpoints import default_endpoint
+from handwire_client.keys import Keys
 from handwire_client.protocol import Message
 
+# ZeroMQ's queues count messages, and an image is a thousand times a result.
+QUEUED, QUEUED_WITH_FRAMES = 1000, 128
 
-class Subscriber:
-    """It may start before the service. It belongs to one thread."""
 
-    def __init__(self, endpoint: str | None = None, *, masks: bool = False) -> None:
-        self.endpoint = endpoint or protocol.default_endpoint()
-        self._socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.SUB)
-        self._socket.setsockopt(zmq.LINGER, 0)
-        for kind in [protocol.STATUS, protocol.HANDS] + [protocol.MASKS] * masks:
-            self._socket.subscribe(protocol.topic(kind))
-        try:
-            self._socket.connect(self.endpoint)
-        except zmq.ZMQError as error:
-            self.close()
-            raise ConnectionError(
-                f"{self.endpoint}: {zmq.strerror(error.errno or 0)}; "
-                "an endpoint is ipc://PATH or tcp://127.0.0.1:PORT"
-            ) from error
+class Subscriber(Connection):
+    def __init__(
+        self,
+        endpoint: str | None = None,
+        *,
+        masks: bool = False,
+        frames: bool = False,
+        heartbeats: bool = False,
+        streams: Sequence[str] = (),
+        keys: Keys | None = None,
+    ) -> None:
+        self.endpoint = endpoint or default_endpoint()
+        queued = QUEUED_WITH_FRAMES if frames else QUEUED
+        super().__init__(zmq.SUB, self.endpoint, keys, {zmq.RCVHWM: queued})
+        for kind in [protocol.STATUS] + [protocol.HEARTBEAT] * heartbeats:
+            self.socket.subscribe(protocol.topic(kind))
+        for kind in [protocol.FRAMES] * frames + [protocol.MASKS] * masks + [protocol.HANDS]:
+            for stream in streams or [""]:
+                self.socket.subscribe(protocol.topic(kind, stream))
 
     def receive(self, timeout_s: float | None = None) -> Message:
-        if timeout_s is not None and not self._socket.poll(round(timeout_s * 1000)):
+        if timeout_s is not None and not self.socket.poll(round(timeout_s * 1000)):
             raise TimeoutError(f"nothing from {self.endpoint} in {timeout_s} s")
-        return protocol.decode(self._socket.recv_multipart())
+        return protocol.decode(self.socket.recv_multipart())
 
     def __iter__(self) -> Iterator[Message]:
         """Every message, up to and including the service's last."""
@@ -39,12 +46,3 @@ class Subscriber:
             yield message
             if message.kind == protocol.STATUS and message.body["state"] == "stopped":
                 return
-
-    def close(self) -> None:
-        self._socket.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()

@@ -7,8 +7,25 @@ import threading
 
 import typer
 
-from handwire.cli import calibrate, demo, evaluate, listen, process, serve, train
+from handwire.cli import (
+    calibrate,
+    control,
+    demo,
+    doctor,
+    evaluate,
+    keygen,
+    listen,
+    logs,
+    process,
+    record,
+    replay,
+    serve,
+    service,
+    train,
+)
 from handwire.errors import HandwireError
+
+log = logging.getLogger(__name__)
 
 app = typer.Typer(
     help="Turn a camera into a stream of hands.",
@@ -20,15 +37,22 @@ app = typer.Typer(
 app.command()(demo.demo)
 app.command()(serve.serve)
 app.command()(listen.listen)
+app.command()(control.status)
+app.command()(control.swap)
+app.command()(control.reload)
+app.command()(record.record)
+app.command()(replay.replay)
 app.command()(process.process)
 app.command()(calibrate.calibrate)
 app.command("eval")(evaluate.evaluate)
 app.add_typer(train.app, name="train")
+app.add_typer(service.app, name="service")
+app.command()(keygen.keygen)
+app.command()(doctor.doctor)
 
 
 def main() -> None:
-    logging.basicConfig(format="handwire: %(message)s")
-    logging.getLogger("handwire").setLevel(logging.INFO)
+    logs.set_up()
     status = _run()
     if any(thread.name.startswith("handwire") for thread in threading.enumerate()):
         # A service thread still inside LLVM or a codec can crash the interpreter's clean-up.
@@ -44,11 +68,11 @@ def _run() -> int:
         return 130
     except typer.TyperException as error:
         message = error.format_message()
-        print(
-            message if message.startswith("Usage:") else f"handwire: error: {message}",
-            file=sys.stderr,
-        )
+        if message.startswith("Usage:"):
+            print(message, file=sys.stderr)
+        else:
+            log.error("%s", message)
         return error.exit_code
     except (HandwireError, OSError) as error:
-        print("handwire: error:", " ".join(str(error).splitlines()), file=sys.stderr)
+        log.error("%s", error)
         return 1

@@ -12,7 +12,7 @@ FRAMES_A_LINE = 15
 def demo(
     bind: options.Bind = None,
     frames: Annotated[int | None, Option(min=1, help="Stop after this many frames.")] = None,
-    backend: options.Backend = "auto",
+    backend: options.Backend = None,
 ) -> None:
     """Run the service on a generated colour and depth scene, and print its results."""
     terminal.exit_on_stop_signals()
@@ -29,5 +29,5 @@ def demo(
     print("The first run compiles its kernels, which takes some seconds.", flush=True)
     printer = threading.Thread(target=show, daemon=True)
     printer.start()
-    serve([f"generated-both:{frames or ''}"], bind, backend=backend)
+    serve(sources=[f"generated-both:{frames or ''}"], bind=bind, backend=backend)
     printer.join(0.1)

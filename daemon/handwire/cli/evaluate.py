@@ -1,7 +1,7 @@
 import json
 import logging
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -11,6 +11,7 @@ from handwire.errors import require
 log = logging.getLogger(__name__)
 
 
+@options.takes(options.TRACKING)
 def evaluate(
     datasets: options.Datasets,
     worst: Annotated[
@@ -23,16 +24,10 @@ def evaluate(
         Path | None, Option(metavar="FILE", help="Pose: score these results, not a model.")
     ] = None,
     as_json: options.Json = False,
-    model: options.Model = None,
-    backend: options.Backend = "auto",
-    method: options.Method = "default",
     intrinsics: options.Intrinsics = None,
     depth_unit: options.DepthUnit = 1.0,
     side: options.LabelledSide = None,
-    mirrored: options.Mirrored = False,
-    neighbours: options.Neighbours = None,
-    decay: options.Decay = None,
-    width: options.Width = None,
+    **flags: Any,
 ) -> None:
     """Score a model against labelled data, colour or depth."""
     from handwire.datasets import color_scores, pose_scores
@@ -40,17 +35,9 @@ def evaluate(
     from handwire.datasets.pose import Overrides, label_files, read_pose_datasets
     from handwire.images import write_png
     from handwire.reports import color, pose
-    from handwire.tracker import Tracker
+    from handwire.settings import Tracking
 
-    with Tracker(
-        model,
-        backend=backend,
-        method=method,
-        mirrored=mirrored,
-        neighbours=neighbours,
-        decay=decay,
-        width=width,
-    ) as tracker:
+    with Tracking(**flags).tracker() as tracker:
         if label_files(datasets[0]):
             dataset = read_pose_datasets(datasets, Overrides.given(intrinsics, side, depth_unit))
             with terminal.progress_bars() as progress:

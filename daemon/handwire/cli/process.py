@@ -1,51 +1,66 @@
 import logging
+import threading
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-from typer import Option
+from typer import Argument, Exit, Option
 
 from handwire.cli import options, terminal
 
+log = logging.getLogger(__name__)
 
+
+@options.takes(options.STREAM)
 def process(
-    sources: options.Sources,
+    sources: Annotated[
+        list[str], Argument(metavar="SOURCE...", help="Videos, folders of images, recordings.")
+    ],
     out: Annotated[Path, Option(metavar="DIR", help="Gets a .jsonl file for each source.")],
     masks: Annotated[bool, Option("--masks", help="Also write a PNG mask a frame.")] = False,
-    fps: options.Fps = None,
-    model: options.Model = None,
-    backend: options.Backend = "auto",
-    method: options.Method = "default",
-    intrinsics: options.Intrinsics = None,
-    depth_unit: options.DepthUnit = 1.0,
-    mirrored: options.Mirrored = False,
-    smooth: options.Smooth = True,
-    neighbours: options.Neighbours = None,
-    decay: options.Decay = None,
-    width: options.Width = None,
+    csv: Annotated[bool, Option("--csv", help="Also write a table, a row a hand.")] = False,
+    coco: Annotated[bool, Option("--coco", help="Also write COCO run-length masks.")] = False,
+    overlay: Annotated[bool, Option("--overlay", help="Also write a video to look at.")] = False,
+    jobs: Annotated[
+        int | None, Option(min=1, metavar="N", help="Sources at a time. Default: one a core.")
+    ] = None,
+    cluster: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
+    ] = None,
+    **flags: Any,
 ) -> None:
-    """Write the hands in every frame to files, with no sockets."""
-    from handwire.batch import process_source
-    from handwire.sources import by_unique_name, open_source
-    from handwire.tracker import Tracker
+    """Write the hands in every frame to files. Run it again to resume."""
+    from handwire.batch import run
+    from handwire.batch.job import Job
+    from handwire.settings import StreamSettings
+    from handwire.sources.address import unique_names
 
-    named = by_unique_name(
-        open_source(source, fps=fps, intrinsics=intrinsics, depth_unit_mm=depth_unit)
-        for source in sources
-    )
-    tracker = Tracker(
-        model,
-        backend=backend,
-        method=method,
-        smooth=smooth,
-        mirrored=mirrored,
-        neighbours=neighbours,
-        decay=decay,
-        width=width,
-    )
-    with tracker, terminal.progress_bars() as progress:
-        for source in named.values():
-            tracker.prepare(source.sample)
-        logging.getLogger(__name__).info("%s", tracker.backend_note)
-        for name, source in named.items():
-            frames = process_source(name, source, tracker, out, masks=masks, progress=progress)
-            print(f"{out / name}.jsonl: {frames} frames")
+    asked = {"masks": masks, "csv": csv, "coco": coco, "overlay": overlay}
+    outputs = tuple(filter(asked.get, asked))
+    work = [
+        Job(name, StreamSettings(source=source, **flags), out, outputs)
+        for name, source in unique_names(sources).items()
+    ]
+    outcomes = run.on_cluster(work, cluster) if cluster else run.on_this_machine(work, jobs)
+    errors, notes, stop = set(), {""}, threading.Event()
+    with terminal.progress_bars() as progress:
+        watcher = threading.Thread(target=run.watch_progress, args=(work[0], progress, stop))
+        watcher.start()
+        try:
+            for done, outcome in enumerate(outcomes, start=1):
+                if outcome.backend_note not in notes:
+                    notes.add(outcome.backend_note)
+                    log.info("%s", outcome.backend_note)
+                if not outcome.error:
+                    reused = f", {outcome.reused} from an earlier run" * bool(outcome.reused)
+                    print(
+                        f"{outcome.job.file('.jsonl')}: {outcome.frames} frames{reused}", flush=True
+                    )
+                elif outcome.error not in errors:  # a bad option fails every source alike
+                    errors.add(outcome.error)
+                    log.error("%s", outcome.error)
+                progress(outcome.job.name, outcome.frames or 1, outcome.frames or 1)
+                if len(work) > 1:
+                    progress("all sources", done, len(work))
+        finally:
+            stop.set()
+    raise Exit(bool(errors))

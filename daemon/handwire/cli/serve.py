@@ -1,57 +1,34 @@
 from functools import partial
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, Any
 
-from typer import Option
+from typer import Argument, Option
 
-from handwire.cli import options, terminal
+from handwire.cli import logs, options, terminal
 
 
+@options.takes(options.SERVICE, options.STREAM)
 def serve(
-    sources: options.Sources,
-    bind: options.Bind = None,
-    every_frame: Annotated[
-        bool, Option("--every-frame", help="Drop no frame; wait for slow subscribers.")
-    ] = False,
-    wait_for: Annotated[int, Option(min=0, metavar="N", help="Start once N have subscribed.")] = 0,
-    speed: Annotated[float, Option(help="Times the file's own rate; 0 is flat out.")] = 1.0,
-    fps: options.Fps = None,
-    model: options.Model = None,
-    backend: options.Backend = "auto",
-    method: options.Method = "default",
-    intrinsics: options.Intrinsics = None,
-    depth_unit: options.DepthUnit = 1.0,
-    mirrored: options.Mirrored = False,
-    smooth: options.Smooth = True,
-    neighbours: options.Neighbours = None,
-    decay: options.Decay = None,
-    width: options.Width = None,
+    sources: Annotated[
+        list[str] | None, Argument(metavar="SOURCE...", help=options.SOURCE_HELP)
+    ] = None,
+    config: Annotated[
+        Path | None, Option(metavar="TOML", help="A settings file. Flags override it.")
+    ] = None,
+    **flags: Any,
 ) -> None:
     """Publish the hands in each source over ZeroMQ."""
     terminal.exit_on_stop_signals()
+    logs.use_json(flags.get("json_logs", False))
     from handwire.service import serve as service
-    from handwire.service.capture import Playback
-    from handwire.sources import by_unique_name, open_source
-    from handwire.tracker import Tracker
-    from handwire_client import default_endpoint
+    from handwire.service.config import configure
+    from handwire.service.streams import Streams
 
+    read_settings = partial(configure, config, sources or [], flags)
+    settings, streams = read_settings()
+    logs.use_json(settings.json_logs)
     service.serve(
-        by_unique_name(
-            open_source(source, fps=fps, intrinsics=intrinsics, depth_unit_mm=depth_unit)
-            for source in sources
-        ),
-        partial(
-            Tracker,
-            model,
-            backend=backend,
-            method=method,
-            smooth=smooth,
-            mirrored=mirrored,
-            neighbours=neighbours,
-            decay=decay,
-            width=width,
-        ),
-        bind or default_endpoint(),
-        Playback(every_frame, speed),
-        wait_for,
+        settings,
+        lambda stage: Streams(stage, streams, read_settings),
         terminal.catch_stop_signals(),
     )

@@ -3,9 +3,12 @@
 import os
 import signal
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
+
+MAX_BARS = 8
 
 
 def catch_stop_signals() -> Callable[[], bool]:
@@ -24,20 +27,54 @@ def exit_on_stop_signals() -> None:
 
 @contextmanager
 def progress_bars() -> Iterator[Callable[[str, int, int], None]]:
+    if not sys.stderr.isatty():
+        yield lambda stage, done, total: None
+        return
     from rich.console import Console
     from rich.markup import escape
     from rich.progress import MofNCompleteColumn, Progress, TaskID
 
-    console = Console(stderr=True, quiet=not sys.stderr.isatty())
+    console, lock = Console(stderr=True), threading.Lock()
     tasks: dict[str, TaskID] = {}
-    with Progress(*Progress.get_default_columns(), MofNCompleteColumn(), console=console) as bars:
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    with Progress(*columns, console=console, redirect_stdout=sys.stdout.isatty()) as bars:
 
         def show(stage: str, done: int, total: int) -> None:
-            if stage not in tasks:
-                tasks[stage] = bars.add_task(escape(stage), total=total or None)
-            bars.update(tasks[stage], completed=done)
+            with lock:
+                if stage not in tasks:
+                    tasks[stage] = bars.add_task(escape(stage), total=total or None)
+                bars.update(tasks[stage], completed=done, total=total or None)
+                if done == total and len(tasks) > MAX_BARS:
+                    bars.remove_task(tasks.pop(stage))
 
         yield show
+
+
+def table(rows: list[list[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def status_table(status: dict[str, Any]) -> str:
+    rows = [["stream", "state", "size", "fps", "frames", "dropped", "ms p50/p90/p99", "back end"]]
+    problems = []
+    for name, each in status["streams"].items():
+        is_idle = each["idle"] and each["state"] == "running"
+        rows.append(
+            [
+                name,
+                "running, idle" if is_idle else each["state"],
+                "{width}x{height}".format(**each) if each["width"] else "-",
+                f"{each['source_fps'] if is_idle else each['fps']:.1f}",
+                str(each["frames"]),
+                str(each["dropped"]),
+                "/".join(f"{ms:.1f}" for ms in (each["latency_ms"] or {}).values()) or "-",
+                each["backend"] or "-",
+            ]
+        )
+        problems += [f"{name}: {each['error']}"] if each["error"] else []
+    summary = f"Up {status['uptime']:.0f} s, with {status['subscribers']} subscriber(s)."
+    return "\n".join([table(rows), *problems, summary])
 
 
 def result_line(result: dict[str, Any]) -> str:

@@ -60,17 +60,22 @@ def calibrate(
 ) -> ColorModel:
     """`strokes` is a frame, and strokes on it."""
     sketches = [strokes] if strokes else []
+    unsketched = [
+        frame
+        for frame in frames
+        if not strokes or not np.array_equal(frame.images["color"], strokes[0])
+    ]
     if not strokes and frames[0].depth_mm is not None:
         with Tracker(backend="cpu") as tracker:
-            sketches = [
-                sketch for frame in frames[::2] if (sketch := _sketch_from_depth(tracker, frame))
-            ]
+            found = {frame.index: _sketch_from_depth(tracker, frame) for frame in frames[::2]}
+        sketches = list(filter(None, found.values()))
+        unsketched = [frame for frame in frames if not found.get(frame.index)]
     with Tracker(base, backend="cpu") as tracker:
         given = [_from_strokes(tracker, *sketch) for sketch in sketches]
     teacher = train_color(given, ColorTraining(), base, progress) if given else base
 
     with Tracker(teacher, backend="cpu") as tracker:
-        voted = [_by_vote(tracker, frame) for frame in frames[len(given) :]]
+        voted = [_by_vote(tracker, frame) for frame in unsketched]
     examples = given + [example for example in voted if example.labels.any()]
     require(
         given or len(examples) >= len(frames) / 2,

@@ -18,6 +18,7 @@ Kind = TypeVar("Kind", ColorModel, PoseModel)
 def load_model(path: str | PathLike[str]) -> Model:
     """Read a model and check it."""
     with about(path):
+        require(Path(path).is_file(), "no such file")
         archive = read_archive(Path(path))
         kind = archive.text("kind")
         require(kind in (ColorModel.KIND, PoseModel.KIND), f"unknown kind of model {kind[:40]!r}")

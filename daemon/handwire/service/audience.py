@@ -3,38 +3,48 @@
 import zmq
 from zmq.utils.monitor import recv_monitor_message
 
+MAX_NOTICES = 1000  # at a time, so that a subscriber that reconnects in a loop holds nothing up
+
 
 class Audience:
-    """`update` belongs to the publisher's thread; any thread may call `wants`."""
+    """`update` needs the publisher's lock; any thread may call `wants`."""
 
     def __init__(self, xpub: zmq.Socket[bytes]) -> None:
         self._xpub = xpub
         xpub.setsockopt(zmq.XPUB_VERBOSE, 1)  # report each subscriber, not each new prefix
         self.monitor = xpub.get_monitor_socket(zmq.EVENT_ACCEPTED | zmq.EVENT_DISCONNECTED)
-        self.connections: set[int] = set()  # file descriptors
+        self._connections: set[int] = set()  # file descriptors
         self.subscribers: set[int] = set()
-        self._prefixes: frozenset[bytes] = frozenset()
+        self.has_newcomer = False
+        self._prefixes: tuple[bytes, ...] = ()
 
     def wants(self, topic: bytes) -> bool:
-        return any(map(topic.startswith, self._prefixes))
+        return topic.startswith(self._prefixes)
 
     def update(self) -> None:
         self._follow_connections()
-        while self._xpub.poll(0):
+        for _ in range(MAX_NOTICES):
+            if not _has_input(self._xpub):
+                return
             notice = self._xpub.recv(copy=False)
             flag, prefix = notice.bytes[:1], notice.bytes[1:]
             if flag == b"\1":
-                self._prefixes |= {prefix}
+                self._prefixes = tuple({prefix, *self._prefixes})
                 self._follow_connections()
-                self.subscribers |= self.connections & {notice.get(zmq.SRCFD)}
+                self.subscribers |= self._connections & {notice.get(zmq.SRCFD)}
+                self.has_newcomer = True
             elif flag == b"\0":  # sent when the prefix's last subscriber leaves
-                self._prefixes -= {prefix}
+                self._prefixes = tuple(set(self._prefixes) - {prefix})
 
     def _follow_connections(self) -> None:
-        while self.monitor.poll(0):
+        while _has_input(self.monitor):
             event = recv_monitor_message(self.monitor)
             if event["event"] == zmq.EVENT_ACCEPTED:
-                self.connections.add(int(event["value"]))
+                self._connections.add(int(event["value"]))
             else:
-                self.connections.discard(int(event["value"]))
+                self._connections.discard(int(event["value"]))
                 self.subscribers.discard(int(event["value"]))
+
+
+def _has_input(socket: zmq.Socket[bytes]) -> bool:
+    return bool(int(socket.events) & zmq.POLLIN)

@@ -1,9 +1,11 @@
 """Hands frames from one capture thread to one worker."""
 
 import threading
+import time
 from collections import deque
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,6 +13,12 @@ from handwire.frame import Frame
 from handwire_kernels.arrays import Array
 
 SLOTS = 4
+
+
+class _Waiting(NamedTuple):
+    frame: Frame
+    arrived_s: float
+    is_kept: bool
 
 
 class Ring:
@@ -22,45 +30,55 @@ class Ring:
     def __init__(self) -> None:
         self._changed = threading.Condition()
         self._free: list[dict[str, Array]] = [{} for _ in range(SLOTS)]
-        self._waiting: deque[Frame] = deque()
+        self._waiting: deque[_Waiting] = deque()
         self._reading: Frame | None = None
+        self.arrived_s = 0.0  # of the frame being read, on the monotonic clock
         self.is_closed = False
         self.dropped = 0
 
-    def allocate_like(self, frame: Frame) -> None:
+    def put(self, frame: Frame, *, keep: bool) -> None:
+        """Copy a frame in. It replaces any that waits, unless that one was put with `keep`."""
+        arrived_s = time.monotonic()
         with self._changed:
-            self._free = [_copy_into({}, frame) for _ in self._free]
-
-    def put(self, frame: Frame, *, keep_all: bool) -> None:
-        """Copy a frame in. It replaces those that wait, or with `keep_all` queues behind them."""
-        with self._changed:
+            if not self._free:
+                self._drop_stale()
             self._changed.wait_for(lambda: self._free or self.is_closed)
             if self.is_closed:
                 return
             slot = self._free.pop()
         images: dict[str, Any] = _copy_into(slot, frame)
-        stored = replace(frame, **images)
+        stored = _Waiting(replace(frame, **images), arrived_s, keep)
         with self._changed:
-            while self._waiting and not keep_all:
-                self._free.append(self._waiting.pop().images)
-                self.dropped += 1
+            if not keep:
+                self._drop_stale()
             self._waiting.append(stored)
             self._changed.notify_all()
 
-    def take(self) -> Frame | None:
-        """The next frame, valid until the next call; `None` once closed and empty."""
+    def _drop_stale(self) -> None:
+        if self._waiting and not self._waiting[-1].is_kept:
+            self._free.append(self._waiting.pop().frame.images)
+            self.dropped += 1
+
+    def take(self, unless: Callable[[], object] = lambda: False) -> Frame | None:
+        """The next frame, valid until the next call; `None` once closed and empty, or `unless`."""
         with self._changed:
             if self._reading:
                 self._free.append(self._reading.images)
+                self._reading = None
                 self._changed.notify_all()
-            self._changed.wait_for(lambda: self._waiting or self.is_closed)
-            self._reading = self._waiting.popleft() if self._waiting else None
+            self._changed.wait_for(lambda: self._waiting or self.is_closed or unless())
+            if self._waiting and not unless():
+                self._reading, self.arrived_s, _ = self._waiting.popleft()
             return self._reading
 
-    def close(self) -> None:
+    def wake(self) -> None:
+        """Make `take` ask its `unless` again."""
         with self._changed:
-            self.is_closed = True
             self._changed.notify_all()
+
+    def close(self) -> None:
+        self.is_closed = True
+        self.wake()
 
 
 def _copy_into(slot: dict[str, Array], frame: Frame) -> dict[str, Array]:

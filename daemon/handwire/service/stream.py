@@ -1,101 +1,154 @@
 """One source's capture thread and worker."""
 
+import logging
 import threading
-from collections.abc import Callable
-from contextlib import closing
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, Self
 
-import zmq
-
-from handwire.service.audience import Audience
-from handwire.service.capture import Playback, capture
-from handwire.service.ring import Ring
-from handwire.sources.base import Source
-from handwire.tracker import Tracker
+from handwire.errors import HandwireError, one_line
+from handwire.models.store import Model, load_model
+from handwire.service.capture import Capture
+from handwire.service.stage import Stage
+from handwire.service.worker import Bench, Worker
+from handwire.settings import StreamSettings
+from handwire.sources.base import LiveSource
 from handwire_client import protocol
 
-INBOX = "inproc://results"
-WAKE = [b""]  # tells the publisher's thread to look at the streams again
+log = logging.getLogger(__name__)
+
+LIVE_TOLERANCE = 10  # a camera gives another frame soon; a file's frame would be lost for good
+COMPILING_SHARE = 0.2  # of the time spent preparing that counts towards a hang
+MODEL_KINDS = {"color": "color", "depth_mm": "pose"}  # by the image that it reads
 
 
 @dataclass(frozen=True)
-class Stage:
-    """What the streams of one service share."""
+class Recipe:
+    """Settings with their models loaded, so that the files may go."""
 
-    context: zmq.Context[Any]
-    audience: Audience
-    playback: Playback
-    make_tracker: Callable[[], Tracker]
-    start: threading.Event = field(default_factory=threading.Event)
-    stop: threading.Event = field(default_factory=threading.Event)
+    settings: StreamSettings
+    models: dict[str, tuple[str, Model]]  # by kind, with the file's name
+
+    @classmethod
+    def load(cls, settings: StreamSettings) -> Self:
+        recipe = cls(settings, {})
+        for path in settings.model:
+            recipe = recipe.with_model(path, load_model(path))
+        return recipe
+
+    def with_model(self, path: Path, model: Model) -> Self:
+        name = path.name.encode(errors="replace").decode()
+        return type(self)(self.settings, self.models | {model.KIND: (name, model)})
 
 
 class Stream:
-    def __init__(self, name: str, source: Source, stage: Stage) -> None:
-        self.name = name
-        self.is_ready = False
-        self.backend_note = ""
+    """Making one opens its files and starts to prepare; nothing plays until `begin`."""
+
+    def __init__(self, name: str, settings: StreamSettings, stage: Stage) -> None:
+        self.name, self.recipe, self._stage = name, Recipe.load(settings), stage
         self.error: Exception | None = None
-        self._source = source
-        self._stage = stage
-        self._ring = Ring()
-        self._processed = 0
-        # Daemons, since one that is compiling kernels cannot be interrupted.
-        self._threads = [
-            threading.Thread(target=target, name=f"handwire{target.__name__} {name}", daemon=True)
-            for target in (self._capture, self._work)
-        ]
-        for thread in self._threads:
-            thread.start()
+        self.is_done = False
+        self._stop, self._changing = threading.Event(), threading.Lock()
+        source = settings.open(stage.publisher.endpoint)
+        self._capture = Capture(name, source, stage, self._stop)
+        tolerance = LIVE_TOLERANCE if isinstance(source, LiveSource) else 0
+        self._bench = Bench(name, stage, self._capture.ring, self._fail, tolerance)
+        self.worker = self._hire(self.recipe)
+        self._thread = threading.Thread(target=self._run, name=f"handwire {name}", daemon=True)
+
+    def begin(self) -> None:
+        self._thread.start()
+
+    def stop(self) -> None:
+        self._stop.set()
+        self._capture.ring.close()
+        self.worker.retire()
 
     def join(self, timeout_s: float) -> None:
-        for thread in self._threads:
-            thread.join(timeout_s / len(self._threads))
+        (self._thread if self._thread.ident else self.worker.thread).join(max(timeout_s, 0))
 
-    def _ending(self) -> dict[str, Any]:
+    def model_kinds(self) -> list[str]:
+        return [MODEL_KINDS[image] for image in self._capture.sample.images]
+
+    @contextmanager
+    def changing_to(self, recipe: Recipe) -> Iterator[None]:
+        """Entering prepares a new worker beside the old. Leaving hands over, unless by an error."""
+        self._capture.keeps_all = True  # preparing takes a core, which may slow the old worker
+        successor = self._hire(recipe)
+        try:
+            successor.prepared.result()
+            yield
+            with self._changing:
+                if not self._capture.ring.is_closed:
+                    earlier, self.worker, self.recipe = self.worker, successor, recipe
+                    successor.begin(earlier)
+            if self.worker is successor:
+                earlier.thread.join()
+        finally:
+            if self.worker is not successor:
+                successor.retire()
+            self._capture.keeps_all = False
+
+    def longest_wait(self) -> tuple[float, str]:
+        return max(
+            (self._bench.busy.duration_s(), f"the worker of {self.name}"),
+            (self.worker.preparing.duration_s() * COMPILING_SHARE, f"the start of {self.name}"),
+            (self._capture.busy.duration_s(), f"the source of {self.name}"),
+        )
+
+    def report(self) -> dict[str, Any]:
+        capture, bench = self._capture, self._bench
+        frame = capture.sample if capture.has_real_sample else None
+        is_waiting = self.worker.prepared.done() and not self._stage.start.is_set()
+        models = {kind: name for kind, (name, _) in self.recipe.models.items()}
         return {
-            "state": "failed" if self.error else "ended",
-            "frames": self._processed,
-            "dropped": self._ring.dropped,
-            "error": str(self.error) if self.error else None,
+            "state": "waiting" if is_waiting else capture.state,
+            "error": capture.problem or None,
+            "idle": capture.is_idle,
+            "frames": bench.results.count,
+            "dropped": capture.ring.dropped,
+            "errors": bench.errors,
+            "fps": bench.results.per_s(),
+            "source_fps": capture.rate.per_s(),
+            "latency_ms": bench.latencies.percentiles_ms(),
+            "width": frame and frame.size[0],
+            "height": frame and frame.size[1],
+            "intrinsics": frame and frame.intrinsics,
+            "models": {kind: models.get(kind, "shipped") for kind in self.model_kinds()},
+            **self.worker.description,
         }
 
-    def _capture(self) -> None:
+    def _hire(self, recipe: Recipe) -> Worker:
+        models = [model for _, model in recipe.models.values()]
+        return Worker(self._bench, partial(recipe.settings.tracker, models), self._capture.sample)
+
+    def _fail(self, error: Exception) -> None:
+        if not isinstance(error, HandwireError):
+            log.error("%s has met a fault in handwire", self.name, exc_info=error)
+            error = HandwireError(f"{self.name}: {error!r}")
+        self.error = self.error or error
+        self._stop.set()
+        self._capture.ring.close()
+
+    def _run(self) -> None:
         try:
-            with closing(self._source.frames()) as frames:
-                self._ring.allocate_like(self._source.sample)
-                self._stage.start.wait()
-                capture(frames, self._ring, self._stage.playback, self._stage.stop)
+            self.worker.begin()
+            self._capture.run()
         except Exception as error:
-            self.error = error
-        finally:
-            self._ring.close()
-
-    def _work(self) -> None:
-        """Owns the tracker, and with it the GPU context, from start to end."""
-        with self._stage.context.socket(zmq.PUSH) as outbox:
-            outbox.sndhwm = 8
-            outbox.connect(INBOX)
-            try:
-                with self._stage.make_tracker() as tracker:
-                    tracker.prepare(self._source.sample)
-                    self.backend_note = tracker.backend_note
-                    self.is_ready = True
-                    outbox.send_multipart(WAKE)
-                    self._publish_results(tracker, outbox)
-            except Exception as error:
-                self.error = error
-            self._ring.close()
-            outbox.send_multipart(protocol.encode(protocol.STATUS, self.name, self._ending()))
-
-    def _publish_results(self, tracker: Tracker, outbox: zmq.Socket[bytes]) -> None:
-        masks_topic = protocol.topic(protocol.MASKS, self.name)
-        while (frame := self._ring.take()) and not self._stage.stop.is_set():
-            result = tracker.process(frame)
-            outbox.send_multipart(protocol.encode(protocol.HANDS, self.name, result.to_dict()))
-            if self._stage.audience.wants(masks_topic):
-                body = {"frame": result.frame, "time": result.time}
-                body |= protocol.encode_mask(result.mask)
-                outbox.send_multipart(protocol.encode(protocol.MASKS, self.name, body))
-            self._processed += 1
+            self._fail(error)
+        with self._changing:
+            self._capture.ring.close()
+        self.worker.thread.join()
+        self._capture.state = "failed" if self.error else "ended"
+        self._capture.problem = one_line(self.error or "")
+        report = self.report()
+        ending = {key: report[key] for key in ("state", "frames", "dropped", "error")}
+        ending["finished"] = bool(self.error) or not self._stop.is_set()
+        if ending["frames"]:
+            summary = "%s %s: %d frames, %d dropped"
+            log.info(summary, self.name, ending["state"], ending["frames"], ending["dropped"])
+        self._stage.publisher.send(protocol.STATUS, self.name, ending)
+        self.is_done = True

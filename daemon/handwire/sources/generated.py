@@ -4,17 +4,16 @@ import itertools
 from collections.abc import Generator
 
 from handwire.frame import Frame
+from handwire.sources.base import FileSource
 from handwire.synthetic.scene import CAMERA, DemoScene
 
 FPS = 30
 
 
-class GeneratedScene:
+class GeneratedScene(FileSource):
     def __init__(self, variant: str, frame_count: int | None) -> None:
-        """`variant` is empty for colour, or `-depth` or `-both`."""
-        self.name = f"generated{variant}"
         self.frame_count = frame_count
-        self._variant = variant
+        self._has_color, self._has_depth = variant != "generated-depth", variant != "generated"
         self._scene = DemoScene()
         self.sample = self._render(0)
 
@@ -23,5 +22,5 @@ class GeneratedScene:
 
     def _render(self, index: int) -> Frame:
         bgr, depth_mm, _ = self._scene.render(index / FPS)
-        color = None if self._variant == "-depth" else bgr
-        return Frame(color, depth_mm if self._variant else None, CAMERA, index, index / FPS)
+        images = bgr if self._has_color else None, depth_mm if self._has_depth else None
+        return Frame(*images, CAMERA, index, index / FPS)

@@ -1,18 +1,18 @@
 """An image, or a folder of them."""
 
-import os
 from collections.abc import Generator
 from pathlib import Path
 
 from handwire.errors import about, require
 from handwire.frame import Frame, Intrinsics
 from handwire.images import depth_in_mm, is_deep, list_images, open_image, upright_bgr
+from handwire.sources.base import FileSource
 
 STILLS_PER_S = 30.0  # stills carry no time; the service shows them at this pace
 MIN_FPS, MAX_FPS = 0.001, 10_000
 
 
-class ImageFiles:
+class ImageFiles(FileSource):
     def __init__(
         self, path: Path, fps: float | None, intrinsics: Intrinsics | None, depth_unit_mm: float
     ) -> None:
@@ -22,8 +22,7 @@ class ImageFiles:
         )
         self._fps, self._intrinsics, self._depth_unit_mm = fps, intrinsics, depth_unit_mm
         self._paths = list_images(path) if path.is_dir() else [path]
-        self.name = Path(os.path.abspath(path)).name if path.is_dir() else path.stem  # noqa: PTH100
-        self.frame_count: int | None = len(self._paths)
+        self.frame_count = len(self._paths)
         self.sample = self._read(0)
 
     def frames(self) -> Generator[Frame, None, None]:

@@ -1,7 +1,7 @@
 """Follows one left and one right hand: their ids, their sides and their motion."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count, permutations
 
 import numpy as np
@@ -57,6 +57,11 @@ class Tracks:
 
     def forget(self) -> None:
         self._tracks = {}
+
+    def continue_from(self, earlier: "Tracks") -> None:
+        self._unused_ids, self._last_s = earlier._unused_ids, earlier._last_s
+        # Another model may have other joints.
+        self._tracks = {side: replace(each, joints=None) for side, each in earlier._tracks.items()}
 
     def follow(self, sightings: list[Sighting], width: int, time_s: float) -> list[Hand]:
         """At most two sightings."""

@@ -1,6 +1,5 @@
 """Launches `color_tables.cu`."""
 
-
 import numpy as np
 
 from handwire_kernels.arrays import I32, U8, U32

@@ -1,0 +1,46 @@
+"""Asks a service how it is, and changes it."""
+
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from handwire_client.connection import Requester
+from handwire_client.endpoints import control_endpoint, default_endpoint
+from handwire_client.keys import Keys
+
+CHANGE_S = 120.0  # a new model may have kernels to compile
+
+
+class Control(Requester):
+    """Each call raises `TimeoutError` with no service, and `ServiceError` on a refusal."""
+
+    def __init__(
+        self, endpoint: str | None = None, *, keys: Keys | None = None, timeout_s: float = 2.0
+    ) -> None:
+        endpoint = endpoint or default_endpoint()
+        address = control_endpoint(endpoint, has_keys=bool(keys))
+        keys = keys if address.startswith("tcp://") else None
+        absent = f"no service at {endpoint}" + (" lets this key control it" if keys else "")
+        super().__init__(address, keys, absent)
+        self._timeout_s = timeout_s
+
+    def status(self) -> dict[str, Any]:
+        """What a heartbeat holds."""
+        status: dict[str, Any] = self._command("status", self._timeout_s)
+        return status
+
+    def streams(self) -> dict[str, dict[str, Any]]:
+        """Each stream's description and figures, by name."""
+        return dict(self.status()["streams"])
+
+    def swap_model(self, path: str | PathLike[str], stream: str | None = None) -> None:
+        """The service reads the file. With no `stream`, all that can use the model get it."""
+        self._command("swap_model", CHANGE_S, path=str(Path(path).absolute()), stream=stream)
+
+    def reload(self) -> None:
+        """Read the settings file and the models again."""
+        self._command("reload", CHANGE_S)
+
+    def _command(self, command: str, answer_s: float, **arguments: object) -> Any:
+        body = {"command": command, **arguments}
+        return self._ask(body, connect_s=self._timeout_s, answer_s=answer_s)

@@ -1,0 +1,1 @@
+"""`process`: every frame of many sources, to files."""

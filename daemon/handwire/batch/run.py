@@ -1,0 +1,135 @@
+"""Spreads jobs over this machine's cores, or over a Dask cluster."""
+
+import multiprocessing
+import os
+import queue
+import signal
+import threading
+from collections.abc import Iterator, Sequence
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+from contextlib import closing, suppress
+from dataclasses import replace
+from functools import cache
+from typing import TYPE_CHECKING
+
+from handwire.batch.job import STATE_FOLDER, Job, Outcome
+from handwire.errors import HandwireError
+from handwire.parallel import Progress, cores
+from handwire.sources.address import locate
+
+if TYPE_CHECKING:
+    from handwire.batch.work import Workshop
+
+CONNECT_S = 10.0
+POLL_S = 0.25
+
+
+def on_this_machine(jobs: Sequence[Job], workers: int | None = None) -> Iterator[Outcome]:
+    workers = min(workers or cores(), len(jobs))
+    if workers == 1:
+        with closing(_workshop()) as workshop:
+            yield from map(workshop.do, jobs)
+        return
+    waiting: queue.SimpleQueue[Job | None] = queue.SimpleQueue()
+    outcomes: queue.SimpleQueue[Outcome] = queue.SimpleQueue()
+    for job in [*jobs, *[None] * workers]:
+        waiting.put(job)
+    for _ in range(workers):
+        arguments = (waiting, outcomes)
+        threading.Thread(target=_supervise, args=arguments, name="handwire", daemon=True).start()
+    for _ in jobs:
+        yield outcomes.get()
+
+
+def _supervise(
+    waiting: "queue.SimpleQueue[Job | None]", outcomes: "queue.SimpleQueue[Outcome]"
+) -> None:
+    """Each worker has its own pool, so a file that crashes a decoder takes no other with it."""
+    spawn = multiprocessing.get_context("spawn")
+    process = None
+    while job := waiting.get():
+        process = process or ProcessPoolExecutor(1, spawn, _live_and_die_with_parent)
+        try:
+            outcomes.put(process.submit(_do_here, job).result())
+        except (BrokenExecutor, OSError):
+            outcomes.put(_crash(job))
+            process = None
+
+
+def _live_and_die_with_parent() -> None:
+    def watch() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=watch, daemon=True).start()
+
+
+@cache
+def _workshop() -> "Workshop":
+    from handwire.batch.work import Workshop  # the parent has no use for Numba
+
+    return Workshop()
+
+
+def _do_here(job: Job) -> Outcome:
+    return _workshop().do(job)
+
+
+def _crash(job: Job) -> Outcome:
+    return Outcome(job, error=f"{locate(job.settings.source).label}: its worker crashed")
+
+
+def on_cluster(jobs: Sequence[Job], scheduler: str) -> Iterator[Outcome]:
+    """The workers must see the sources, the models and the output folder at the same paths."""
+    try:
+        import distributed
+    except ImportError as error:
+        raise HandwireError("--cluster needs the extra: pip install '.[cluster]'") from error
+    try:
+        client = distributed.Client(scheduler, timeout=CONNECT_S)
+    except (OSError, ValueError) as error:
+        raise HandwireError(f"no Dask scheduler answers at {scheduler}") from error
+    with client:
+        futures = client.map(_do_on_cluster, list(map(_absolute, jobs)), pure=False)
+        by_future = dict(zip(futures, jobs, strict=True))
+        for future in distributed.as_completed(futures):
+            job = by_future[future]
+            try:
+                outcome = replace(future.result(), job=job)
+            except Exception as error:  # Dask has already tried other workers
+                outcome = Outcome(job, error=f"{_crash(job).error} ({error!r:.200})")
+            if not outcome.error and not _has_appeared(job):
+                outcome = Outcome(job, error=f"{job.out} is not the folder that the workers see")
+            yield outcome
+
+
+def _has_appeared(job: Job) -> bool:
+    """Listing the folder makes a network file system look again."""
+    return job.out.is_dir() and job.file(".jsonl") in job.out.iterdir()
+
+
+def _absolute(job: Job) -> Job:
+    source = job.settings.source
+    paths = {
+        "source": os.path.join(os.getcwd(), source) if locate(source).kind == "path" else source,  # noqa: PTH109, PTH118
+        "model": [path.absolute() for path in job.settings.model],
+    }
+    return replace(job, settings=job.settings.model_copy(update=paths), out=job.out.absolute())
+
+
+def _do_on_cluster(job: Job) -> Outcome:
+    from handwire.batch.work import Workshop
+
+    with closing(Workshop()) as workshop:  # a Dask worker has many threads
+        return workshop.do(job)
+
+
+def watch_progress(job: Job, progress: Progress, stop: threading.Event) -> None:
+    """Workers leave their progress in the output folder, wherever they run."""
+    while not stop.wait(POLL_S):
+        for path in (job.out / STATE_FOLDER).glob("*.progress"):
+            with suppress(OSError, ValueError):  # it is being written, or has just gone
+                done, total = map(int, path.read_text().split())
+                progress(path.stem, done, max(total, done + 1) if total else 0)

@@ -1,0 +1,135 @@
+"""An ordinary subscriber that writes what it hears."""
+
+import logging
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from handwire.clock import steady_unix_s
+from handwire.errors import HandwireError, about, require
+from handwire.files import check_writable
+from handwire.recording.images import pack_images
+from handwire.recording.writer import RecordingWriter
+from handwire_client import Message, Subscriber, protocol
+from handwire_client.feed import Feed
+
+log = logging.getLogger(__name__)
+
+FLUSH_S = 0.25
+LOGGED_GAPS = 20
+MAX_EARLY_MESSAGES = 200
+
+
+@dataclass(frozen=True)
+class Recording:
+    path: Path
+    frames: bool = False
+    jpeg_quality: int | None = None
+    overwrite: bool = False
+
+
+class Tally:
+    """Counts the frames of each stream that were recorded whole, and those that were not."""
+
+    def __init__(self, frames: bool) -> None:
+        self._frames, self._feed = frames, Feed(masks=True, frames=frames)
+        self.whole: Counter[str] = Counter()
+        self.missing: Counter[str] = Counter()
+        self.gaps = 0
+        self._last: dict[str, tuple[int, int]] = {}
+
+    def count(self, message: Message) -> None:
+        for bundle in self._feed.take(message):
+            if self._frames and protocol.FRAMES not in bundle.bodies:
+                continue
+            name, frame = bundle.stream, bundle.frame
+            run, last = self._last.get(name, (bundle.run, frame - 1))
+            self._last[name] = bundle.run, frame
+            self.whole[name] += 1
+            if run != bundle.run:
+                self._note_gap("the service restarted", name)
+            elif frame > last + 1:
+                self.missing[name] += frame - last - 1
+                self._note_gap(f"frames {last + 1} to {frame - 1} are missing", name)
+
+    def _note_gap(self, what: str, stream: str) -> None:
+        self.gaps += 1
+        if self.gaps <= LOGGED_GAPS:
+            log.warning("gap in %s: %s", stream, what)
+
+
+def record(recording: Recording, subscriber: Subscriber, should_stop: Callable[[], bool]) -> Tally:
+    """Until the service stops or `should_stop`. The file is made once there is a service."""
+    path, tally = recording.path, Tally(recording.frames)
+    messages = _heard(subscriber, should_stop)
+    early = _until_heartbeat(messages, recording.frames)
+    require(early, f"nothing came from {subscriber.endpoint}, so {path} was not written")
+    with about(path):
+        writer = RecordingWriter(path, has_frames=recording.frames, overwrite=recording.overwrite)
+    flushed_s = 0.0
+    try:
+        for heard in (each for part in (early, messages) for each in part):
+            if heard:
+                (kind, body), unix_s = heard
+                tally.count(heard[0])
+                if kind == protocol.FRAMES:
+                    body = pack_images(body, recording.jpeg_quality)
+                writer.write(kind, body, unix_s)
+            if time.monotonic() - flushed_s >= FLUSH_S:
+                writer.flush()
+                flushed_s = time.monotonic()
+        writer.close()
+    except OSError as error:
+        with suppress(OSError):
+            writer.close(is_sound=False)
+        raise HandwireError(f"{path}: {error.strerror}; what was written still replays") from error
+    return tally
+
+
+def check_target(recording: Recording) -> None:
+    check_writable(recording.path)
+    require(
+        recording.overwrite or not recording.path.exists(),
+        f"{recording.path} exists: give another name, or --overwrite",
+    )
+
+
+Heard = tuple[Message, float]
+
+
+def _heard(subscriber: Subscriber, should_stop: Callable[[], bool]) -> Iterator[Heard | None]:
+    """None marks a silence."""
+    deadline_s = float("inf")
+    while time.monotonic() < deadline_s:
+        if should_stop():  # what is queued already still belongs in the file
+            deadline_s = min(deadline_s, time.monotonic() + FLUSH_S)
+        try:
+            message = subscriber.receive(0 if should_stop() else FLUSH_S / 2)
+        except TimeoutError:
+            if should_stop():
+                return
+            yield None
+            continue
+        yield message, steady_unix_s()
+        if message.kind == protocol.STATUS and message.body["state"] == "stopped":
+            if error := message.body["error"]:
+                log.warning("the service failed: %s", error)
+            return
+
+
+def _until_heartbeat(messages: Iterator[Heard | None], needs_frames: bool) -> list[Heard]:
+    early = []
+    for heard in filter(None, messages):
+        early.append(heard)
+        kind, body = heard[0]
+        if kind == protocol.HEARTBEAT:
+            require(
+                body["publishes_frames"] or not needs_frames,
+                "the service keeps its images to itself: start it with --publish-frames",
+            )
+        if kind == protocol.HEARTBEAT or len(early) == MAX_EARLY_MESSAGES:
+            break
+    return early

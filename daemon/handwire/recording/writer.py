@@ -1,0 +1,74 @@
+"""Writes a recording, of which every flushed part stays readable whatever follows.
+
+It uses mcap's records but not its `Writer`, which keeps a note of every chunk until the end.
+"""
+
+import os
+import zlib
+from pathlib import Path
+from typing import Any
+
+import msgpack
+import zstandard
+from mcap import records
+from mcap.data_stream import RecordBuilder
+from mcap.writer import MCAP0_MAGIC
+
+from handwire.recording import PROFILE, VERSION
+from handwire_client import protocol
+
+CHUNK_BYTES = 1 << 20
+
+
+class RecordingWriter:
+    def __init__(self, path: Path, *, has_frames: bool, overwrite: bool = False) -> None:
+        if overwrite:
+            path.unlink(missing_ok=True)
+        self._file = os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb")
+        self._file.write(MCAP0_MAGIC)
+        facts = {"version": str(VERSION), "frames": str(has_frames).lower()}
+        self._append(records.Header(PROFILE, PROFILE), records.Metadata(PROFILE, facts))
+        self._chunk = RecordBuilder()
+        self._times_ns: list[int] = []
+        self._channels: dict[bytes, int] = {}
+
+    def write(self, kind: str, body: dict[str, Any], unix_s: float) -> None:
+        topic, time_ns = protocol.topic(kind, body["stream"]), round(unix_s * 1e9)
+        if topic not in self._channels:
+            number = self._channels[topic] = len(self._channels) + 1
+            records.Channel(number, topic.decode(), "msgpack", {}, 0).write(self._chunk)
+        message = records.Message(self._channels[topic], time_ns, msgpack.packb(body), time_ns, 0)
+        message.write(self._chunk)
+        self._times_ns.append(time_ns)
+        if self._chunk.count >= CHUNK_BYTES:
+            self.flush()
+
+    def flush(self) -> None:
+        if self._times_ns:
+            data, times_ns, self._times_ns = self._chunk.end(), self._times_ns, []  # type: ignore[no-untyped-call]
+            chunk = records.Chunk(
+                compression="zstd",
+                data=zstandard.compress(data, level=1),
+                message_start_time=times_ns[0],
+                message_end_time=times_ns[-1],
+                uncompressed_crc=zlib.crc32(data),
+                uncompressed_size=len(data),
+            )
+            self._append(chunk)
+        self._file.flush()
+
+    def close(self, *, is_sound: bool = True) -> None:
+        """After a failed write the file must not get an ending, which would call it whole."""
+        with self._file:
+            if is_sound:
+                self.flush()
+                self._append(records.DataEnd(0), records.Footer(0, 0, 0))
+                self._file.write(MCAP0_MAGIC)
+                self._file.flush()
+                os.fsync(self._file.fileno())
+
+    def _append(self, *parts: records.McapRecord) -> None:
+        builder = RecordBuilder()
+        for part in parts:
+            part.write(builder)
+        self._file.write(builder.end())  # type: ignore[no-untyped-call]

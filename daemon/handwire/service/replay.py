@@ -1,0 +1,171 @@
+"""Publishes a recording as a service publishes live streams."""
+
+import math
+import threading
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from handwire.errors import HandwireError, about, require
+from handwire.recording.images import unpack_images
+from handwire.recording.reader import FRAME_KINDS, Entry, has_frames, read_recording
+from handwire.service.stage import Pace, Stage
+from handwire.service.vitals import Busy, Rate
+from handwire_client import protocol
+
+USUAL_PERIOD_S = 1 / 30
+# Of a stream, until the recording's first heartbeat.
+UNDESCRIBED: dict[str, Any] = {
+    "state": "running",
+    **dict.fromkeys(("error", "latency_ms", "width", "height", "intrinsics", "backend")),
+    **dict.fromkeys(("dropped", "errors", "source_fps"), 0),
+    **{"idle": False, "models": {}, "joint_names": [], "bones": []},
+}
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    start_s: float = 0.0
+    end_s: float = math.inf
+    loop: bool = False
+
+
+class _Played:
+    """One stream. Its frame numbers and times keep rising from lap to lap, as a camera's would."""
+
+    def __init__(self) -> None:
+        self.rate, self.report = Rate(), UNDESCRIBED
+        self.is_new_lap = self.has_ended = False
+        self._frame_shift, self._time_shift_s, self._period_s = 0, 0.0, USUAL_PERIOD_S
+        self._last: dict[str, Any] = {}
+
+    def shifted(self, kind: str, body: dict[str, Any]) -> dict[str, Any]:
+        if kind == protocol.HANDS and self.is_new_lap and self._last:
+            self._frame_shift = self._last["frame"] + 1 - body["frame"]
+            self._time_shift_s = self._last["time"] + self._period_s - body["time"]
+        frame, time_s = body["frame"] + self._frame_shift, body["time"] + self._time_shift_s
+        body = body | {"frame": frame, "time": time_s}
+        if kind == protocol.HANDS:
+            if self._last and time_s > self._last["time"]:
+                self._period_s = time_s - self._last["time"]
+            self._last, self.is_new_lap = body, False
+            self.rate.tick()
+        return body
+
+
+class Replay:
+    def __init__(self, stage: Stage, path: Path, excerpt: Excerpt) -> None:
+        require(0 <= excerpt.start_s < excerpt.end_s, "--start must come before --end")
+        self._stage, self._path, self._excerpt = stage, path, excerpt
+        self.publishes_frames = has_frames(path) and stage.settings.publish_frames
+        self._streams: dict[str, _Played] = {}
+        self._errors: list[Exception] = []
+        self._stop, self._busy = threading.Event(), Busy()
+        self._thread = threading.Thread(target=self._run, name="handwire replay", daemon=True)
+        with closing(read_recording(path, protocol.topic(protocol.HEARTBEAT))) as heartbeats:
+            for heartbeat in heartbeats:
+                self._describe(heartbeat.body)
+                if heartbeat.time_s:  # by now the streams have started, and know themselves
+                    break
+
+    def is_ready(self) -> bool:
+        return True
+
+    def begin(self) -> None:
+        self._thread.start()
+
+    def is_done(self) -> bool:
+        return not self._thread.is_alive()
+
+    def errors(self) -> list[Exception]:
+        return self._errors
+
+    def longest_wait(self) -> tuple[float, str]:
+        return self._busy.duration_s(), f"reading {self._path}"
+
+    def reports(self) -> dict[str, dict[str, Any]]:
+        waiting = {} if self._stage.start.is_set() else {"state": "waiting"}
+        return {
+            name: each.report | {"frames": each.rate.count, "fps": each.rate.per_s()} | waiting
+            for name, each in self._streams.copy().items()
+        }
+
+    def swap_model(self, path: Path, stream: str | None) -> None:
+        raise HandwireError("a replay runs no model: serve the recording as a SOURCE")
+
+    def reload(self) -> None:
+        raise HandwireError("a replay has no settings to reload")
+
+    def stop(self, timeout_s: float) -> None:
+        self._stop.set()
+        if self._thread.ident:
+            self._thread.join(timeout_s)
+
+    def _run(self) -> None:
+        try:
+            self._play_lap()
+            while self._excerpt.loop and not self._stop.is_set():
+                self._stop.wait(USUAL_PERIOD_S / (self._stage.settings.speed or math.inf))
+                self._play_lap()
+        except Exception as error:
+            self._errors.append(error)
+        error_text = str(self._errors[0]) if self._errors else None
+        for name, report in self.reports().items():
+            if not self._streams[name].has_ended:
+                ending = {key: report[key] for key in ("frames", "dropped")}
+                ending |= {"state": "failed" if error_text else "ended", "error": error_text}
+                ending["finished"] = not self._stop.is_set()
+                self._stage.publisher.send(protocol.STATUS, name, ending)
+
+    def _play_lap(self) -> None:
+        pace, has_begun, last_s = Pace(self._stage.settings.speed, self._stop), False, 0.0
+        for stream in self._streams.values():
+            stream.is_new_lap = True
+        for entry in self._busy.around_each(read_recording(self._path)):
+            # A frame's mask and images follow its result, so only a result starts or ends a lap.
+            if entry.kind == protocol.HANDS:
+                has_begun, last_s = entry.time_s >= self._excerpt.start_s, entry.time_s
+                if entry.time_s > self._excerpt.end_s:
+                    break
+            if self._stop.is_set():
+                return
+            if has_begun:
+                pace.wait_until(entry.time_s)
+            if has_begun or entry.kind not in FRAME_KINDS:
+                self._play(entry, is_audible=has_begun or not self._excerpt.start_s)
+        problem = f"no results from {self._excerpt.start_s:g} s on; the last is at {last_s:.1f} s"
+        require(has_begun, f"{self._path}: {problem}")
+
+    def _play(self, entry: Entry, is_audible: bool) -> None:
+        publisher, kind = self._stage.publisher, entry.kind
+        if kind == protocol.FRAMES and not self.publishes_frames:
+            return
+        body = entry.body
+        if kind == protocol.HEARTBEAT:
+            self._describe(body)
+        elif name := body["stream"]:
+            stream = self._streams.setdefault(name, _Played())
+            if kind == protocol.STATUS:
+                if body["state"] not in protocol.FINAL_STATES:
+                    stream.report = stream.report | {key: body[key] for key in ("state", "error")}
+                    if is_audible:
+                        publisher.send(kind, name, body)
+                elif body["state"] == "failed" and not self._excerpt.loop:
+                    stream.has_ended = True
+                    publisher.send(kind, name, body)
+            elif kind in FRAME_KINDS:
+                body = stream.shifted(kind, body)
+                if kind == protocol.FRAMES and publisher.wants(kind, name):
+                    with about(self._path):
+                        publisher.send(kind, name, unpack_images(body))
+                elif kind != protocol.FRAMES:
+                    publisher.send(kind, name, body)
+
+    def _describe(self, heartbeat: dict[str, Any]) -> None:
+        for name, report in heartbeat["streams"].items():
+            is_lost = report["state"] in ("absent", "stalled")
+            state = {} if is_lost else {"state": "running", "error": None}
+            stream = self._streams.setdefault(name, _Played())
+            if report["state"] != "starting":
+                stream.report = UNDESCRIBED | report | state

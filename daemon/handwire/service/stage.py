@@ -1,0 +1,58 @@
+"""What the threads of one service share, and what its main loop asks of them."""
+
+import threading
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Protocol
+
+from handwire.service.config import ServiceSettings
+from handwire.service.publisher import Publisher
+
+
+@dataclass(frozen=True)
+class Stage:
+    settings: ServiceSettings
+    publisher: Publisher
+    start: threading.Event = field(default_factory=threading.Event)
+
+
+class Producer(Protocol):
+    """The threads that make a service's messages: live streams, or a replay."""
+
+    publishes_frames: bool
+
+    def is_ready(self) -> bool:
+        """Raises what keeps it from ever being."""
+
+    def begin(self) -> None: ...
+
+    def is_done(self) -> bool: ...
+
+    def errors(self) -> list[Exception]: ...
+
+    def longest_wait(self) -> tuple[float, str]:
+        """The seconds that its slowest call has taken so far, and what that call is."""
+
+    def reports(self) -> dict[str, dict[str, Any]]: ...
+
+    def swap_model(self, path: Path, stream: str | None) -> None: ...
+
+    def reload(self) -> None: ...
+
+    def stop(self, timeout_s: float) -> None: ...
+
+
+class Pace:
+    """Plays recorded times at `speed`."""
+
+    def __init__(self, speed: float, stop: threading.Event) -> None:
+        self._speed, self._stop = speed, stop
+        self._origin_s: float | None = None  # the clock's reading at the recording's time zero
+
+    def wait_until(self, time_s: float) -> None:
+        if self._speed:
+            due_s = time_s / self._speed
+            if self._origin_s is None:
+                self._origin_s = time.monotonic() - due_s
+            self._stop.wait(min(self._origin_s + due_s - time.monotonic(), threading.TIMEOUT_MAX))

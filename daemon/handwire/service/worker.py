@@ -1,0 +1,122 @@
+"""A thread that owns one tracker, and with it a GPU context, from start to end."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from typing import Any
+
+from handwire.errors import BackendFailedError
+from handwire.frame import Frame
+from handwire.service.ring import Ring
+from handwire.service.stage import Stage
+from handwire.service.vitals import Busy, Latencies, Rate
+from handwire.tracker import Tracker
+from handwire_client import protocol
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Bench:
+    """What a stream's workers pass on to each other."""
+
+    name: str
+    stage: Stage
+    ring: Ring
+    fail: Callable[[Exception], None]
+    tolerance: int  # frames in a row that may raise
+    errors: int = 0
+    results: Rate = field(default_factory=Rate)
+    latencies: Latencies = field(default_factory=Latencies)
+    busy: Busy = field(default_factory=Busy)
+
+
+class Worker:
+    """It prepares at once, and then waits to be told to `begin` or to `retire`."""
+
+    def __init__(self, bench: Bench, make_tracker: Callable[[], Tracker], sample: Frame) -> None:
+        self._bench = bench
+        self.prepared: Future[Tracker] = Future()
+        self.preparing = Busy()
+        self.description: dict[str, Any] = {"backend": None, "joint_names": [], "bones": []}
+        self._told, self._is_retired = threading.Event(), False
+        self._earlier: Worker | None = None
+        # A daemon, since one that is compiling kernels cannot be interrupted.
+        self.thread = threading.Thread(
+            target=self._run,
+            args=(make_tracker, sample),
+            name=f"handwire {bench.name}",
+            daemon=True,
+        )
+        self.thread.start()
+
+    def begin(self, earlier: "Worker | None" = None) -> None:
+        self._earlier = earlier
+        self._told.set()
+
+    def retire(self) -> None:
+        self._is_retired = True
+        self._told.set()
+        self._bench.ring.wake()
+
+    def _run(self, make_tracker: Callable[[], Tracker], sample: Frame) -> None:
+        try:
+            with make_tracker() as tracker:
+                with self.preparing:
+                    tracker.prepare(sample)
+                self._describe(tracker, sample)
+                self.prepared.set_result(tracker)
+                self._told.wait()
+                self._take_over(tracker)
+                self._work(tracker)
+        except Exception as error:
+            if self.prepared.done():
+                self._bench.fail(error)
+            else:
+                self.prepared.set_exception(error)
+
+    def _take_over(self, tracker: Tracker) -> None:
+        earlier, self._earlier = self._earlier, None
+        if earlier:
+            earlier.retire()
+            earlier.thread.join()
+            tracker.continue_from(earlier.prepared.result())
+
+    def _work(self, tracker: Tracker) -> None:
+        bench, failures = self._bench, 0
+        while frame := bench.ring.take(unless=lambda: self._is_retired):
+            try:
+                self._publish(tracker, frame)
+                failures = 0
+            except Exception as error:
+                bench.errors, failures = bench.errors + 1, failures + 1
+                if failures > bench.tolerance or isinstance(error, BackendFailedError):
+                    raise
+                log.warning("%s: frame %d was skipped: %r", bench.name, frame.index, error)
+
+    def _publish(self, tracker: Tracker, frame: Frame) -> None:
+        bench = self._bench
+        name, publisher = bench.name, bench.stage.publisher
+        with bench.busy:
+            result = tracker.process(frame)
+            body = result.to_dict()
+        publisher.send(protocol.HANDS, name, body)
+        bench.latencies.add(time.monotonic() - bench.ring.arrived_s)
+        bench.results.tick()
+        if publisher.wants(protocol.MASKS, name):
+            header = {"frame": result.frame, "time": result.time}
+            publisher.send(protocol.MASKS, name, header | protocol.encode_mask(result.mask))
+        if bench.stage.settings.publish_frames and publisher.wants(protocol.FRAMES, name):
+            publisher.send(protocol.FRAMES, name, frame.to_body())
+        self._describe(tracker, frame)
+
+    def _describe(self, tracker: Tracker, frame: Frame) -> None:
+        skeleton = None if frame.depth_mm is None else tracker.skeleton
+        self.description = {
+            "backend": tracker.backend_name,
+            "joint_names": skeleton.names if skeleton else [],
+            "bones": skeleton.bones.tolist() if skeleton else [],
+        }

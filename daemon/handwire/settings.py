@@ -1,0 +1,66 @@
+"""How one source is opened and tracked. The keys are the command line's options."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+from handwire.choices import BackendName, Method
+
+if TYPE_CHECKING:
+    from handwire.models.store import Model
+    from handwire.sources import Source
+    from handwire.tracker import Tracker
+
+Paths = Annotated[
+    list[Path], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)
+]
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
+
+
+class Opening(Settings):
+    fps: float | None = None
+    intrinsics: str | tuple[float, float, float, float] | None = None
+    depth_unit: float = 1.0
+
+
+class Tracking(Settings):
+    model: Paths = Field(default_factory=list)
+    backend: BackendName = "auto"
+    method: Method = "default"
+    mirrored: bool = False
+    smooth: bool = True
+    neighbours: int | None = None
+    decay: float | None = None
+    width: int | None = None
+
+    def tracker(self, models: "Sequence[Model] | None" = None) -> "Tracker":
+        """`models` stand in for the files."""
+        from handwire.tracker import Tracker
+
+        options = self.model_dump(include=set(Tracking.model_fields) - {"model"})
+        files = self.model[0] if len(self.model) == 1 else self.model  # so that errors name it
+        return Tracker(files if models is None else models, **options)
+
+
+class StreamSettings(Opening, Tracking):
+    source: str = Field(repr=False)  # it may hold a password
+
+    def open(self, endpoint: str | None = None) -> "Source":
+        from handwire.sources import open_source
+
+        return open_source(
+            self.source,
+            fps=self.fps,
+            intrinsics=self.intrinsics,
+            depth_unit_mm=self.depth_unit,
+            endpoint=endpoint,
+        )
+
+    def has_source_of(self, other: "StreamSettings") -> bool:
+        keys = {"source", *Opening.model_fields}
+        return self.model_dump(include=keys) == other.model_dump(include=keys)

@@ -1,0 +1,1 @@
+"""Real servers, the real SDK and stand-in devices, for the live sources."""

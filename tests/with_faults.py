@@ -1,0 +1,29 @@
+"""`with_faults.py PYTHON ARGUMENT...` is the handwire command, after that Python has run."""
+
+import itertools
+import os
+import sys
+import time
+
+from handwire import HandwireError, Result, Tracker, cli
+
+
+def before_each_frame(action):
+    """But for the one that prepares a tracker."""
+    process = Tracker.process
+
+    def wrapped(tracker, frame):
+        action(frame)
+        return process(tracker, frame)
+
+    Tracker.prepare = lambda tracker, frame: (process(tracker, frame), tracker.reset())
+    Tracker.process = wrapped
+
+
+def throw(error):
+    raise error
+
+
+tools = (before_each_frame, throw, itertools, os, time, HandwireError, Result)
+exec(sys.argv.pop(1), {tool.__name__: tool for tool in tools})
+cli.main()
