@@ -1,4 +1,6 @@
 import os
+import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -137,3 +139,37 @@ def pose_model():
 @pytest.fixture(scope="session")
 def color_model():
     return shipped_model(ColorModel)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("needs chromium on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu"])
+
+
+@pytest.fixture
+def page(browser):
+    """A script error, or a request to anywhere but loopback, fails the test."""
+    opened, faults = browser.new_page(viewport={"width": 1200, "height": 720}), []
+    opened.set_default_timeout(90_000)
+    opened.on("pageerror", faults.append)
+    is_local = re.compile(r"(blob:)?http://(127\.0\.0\.1|localhost):").match
+    opened.on("request", lambda request: is_local(request.url) or faults.append(request.url))
+    yield opened
+    opened.close()
+    assert faults == []
+
+
+@pytest.fixture
+def view(start, endpoint):
+    """Start the viewer, and return its address."""
+
+    def launch(*arguments):
+        viewer = start("view", "--connect", endpoint, "--no-open", *arguments)
+        return viewer.stdout.readline().split()[-1]
+
+    return launch

@@ -36,7 +36,7 @@ def test_status_describes_streams_and_is_a_health_check(serve, endpoint, control
     assert report["intrinsics"] == [380, 380, 319.5, 179.5]
     assert (report["joint_names"][0], len(report["bones"]), report["backend"]) == (
         "wrist",
-        20,
+        21,
         "cpu",
     )
     assert report["models"] == {"color": "shipped", "pose": "shipped"}

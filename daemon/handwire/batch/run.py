@@ -1,12 +1,10 @@
 """Spreads jobs over this machine's cores, or over a Dask cluster."""
 
-import multiprocessing
 import os
 import queue
-import signal
 import threading
 from collections.abc import Iterator, Sequence
-from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+from concurrent.futures import BrokenExecutor
 from contextlib import closing, suppress
 from dataclasses import replace
 from functools import cache
@@ -14,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from handwire.batch.job import STATE_FOLDER, Job, Outcome
 from handwire.errors import HandwireError
-from handwire.parallel import Progress, cores
+from handwire.parallel import Progress, cores, spawned_process
 from handwire.sources.address import locate
 
 if TYPE_CHECKING:
@@ -45,25 +43,14 @@ def _supervise(
     waiting: "queue.SimpleQueue[Job | None]", outcomes: "queue.SimpleQueue[Outcome]"
 ) -> None:
     """Each worker has its own pool, so a file that crashes a decoder takes no other with it."""
-    spawn = multiprocessing.get_context("spawn")
     process = None
     while job := waiting.get():
-        process = process or ProcessPoolExecutor(1, spawn, _live_and_die_with_parent)
+        process = process or spawned_process()
         try:
             outcomes.put(process.submit(_do_here, job).result())
         except (BrokenExecutor, OSError):
             outcomes.put(_crash(job))
             process = None
-
-
-def _live_and_die_with_parent() -> None:
-    def watch() -> None:
-        if parent := multiprocessing.parent_process():
-            parent.join()
-            os._exit(1)
-
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=watch, daemon=True).start()
 
 
 @cache

@@ -22,6 +22,7 @@ from handwire.cli import (
     serve,
     service,
     train,
+    view,
 )
 from handwire.errors import HandwireError
 
@@ -37,6 +38,7 @@ app = typer.Typer(
 app.command()(demo.demo)
 app.command()(serve.serve)
 app.command()(listen.listen)
+app.command()(view.view)
 app.command()(control.status)
 app.command()(control.swap)
 app.command()(control.reload)

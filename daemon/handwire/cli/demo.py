@@ -1,33 +1,52 @@
 import threading
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
-from handwire.cli import options, terminal
+from handwire.cli import options, terminal, view
 from handwire.cli.serve import serve
+from handwire.errors import require
 
-FRAMES_A_LINE = 15
+SECONDS_A_LINE = 0.5
 
 
 def demo(
+    source: Annotated[
+        str | None, Argument(help=f"Default: a generated scene. {options.SOURCE_HELP}")
+    ] = None,
     bind: options.Bind = None,
-    frames: Annotated[int | None, Option(min=1, help="Stop after this many frames.")] = None,
+    frames: Annotated[int | None, Option(min=1, help="Generate only this many frames.")] = None,
     backend: options.Backend = None,
+    port: view.Port = 0,
+    open_browser: view.Open = True,
 ) -> None:
-    """Run the service on a generated colour and depth scene, and print its results."""
+    """Run the service and the viewer together, and print the results."""
     terminal.exit_on_stop_signals()
+    from handwire.viewer.server import Viewer
+
+    require(not (source and frames), "--frames is for the generated scene")
+    view.show(Viewer(bind, None, port), open_browser)
+    if source:
+        print("Colour expects a camera that you wear. Joints and pinch need depth.", flush=True)
+    else:
+        print("This scene is generated: no camera is in use. Ctrl-C stops it.", flush=True)
+    printer = threading.Thread(target=_print_results, args=(bind,), daemon=True)
+    printer.start()
+    # Every user of the machine can reach a port, so a real camera's images never go to one.
+    is_private = not source or not bind or bind.startswith("ipc://")
+    sources = [source or f"generated-both:{frames or ''}"]
+    serve(sources=sources, bind=bind, backend=backend, publish_frames=is_private)
+    printer.join(0.1)
+
+
+def _print_results(endpoint: str | None) -> None:
     from handwire_client import Subscriber, protocol
 
-    def show() -> None:
-        with Subscriber(bind) as subscriber:
-            for kind, body in subscriber:
-                if kind == protocol.HANDS and body["frame"] % FRAMES_A_LINE == 0:
-                    print(terminal.result_line(body), flush=True)
-
-    Subscriber(bind).close()  # a bad endpoint fails here, not in the thread
-    print("This scene is generated: no camera is in use. Ctrl-C stops it.", flush=True)
-    print("The first run compiles its kernels, which takes some seconds.", flush=True)
-    printer = threading.Thread(target=show, daemon=True)
-    printer.start()
-    serve(sources=[f"generated-both:{frames or ''}"], bind=bind, backend=backend)
-    printer.join(0.1)
+    printed_s = None
+    with Subscriber(endpoint) as subscriber:
+        for kind, body in subscriber:
+            if kind != protocol.HANDS:
+                continue
+            if printed_s is None or abs(body["time"] - printed_s) >= SECONDS_A_LINE:
+                printed_s = body["time"]
+                print(terminal.result_line(body), flush=True)

@@ -1,5 +1,6 @@
 """Label files: a line a frame, with three numbers a joint."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
@@ -34,7 +35,8 @@ def read_labels(path: Path) -> Labels:
     """A first line may hold the number of frames. Lines may start with a file name."""
     with about(path):
         lines = read_lines(path)
-        declared = int(lines.pop(0)[1]) if lines and lines[0][1].isdecimal() else None
+        has_count = lines and re.fullmatch(r"[0-9]{1,12}", lines[0][1])
+        declared = int(lines.pop(0)[1]) if has_count else None
         require(lines, "no labels in this file")
         names, rows = zip(*(_parse(number, line) for number, line in lines), strict=True)
         counts = Counter(map(len, rows))

@@ -7,6 +7,7 @@ import av
 import cv2
 import numpy as np
 
+from handwire.depth.links import links
 from handwire.depth.views import to_pixels
 from handwire.frame import Frame
 from handwire.reports.pictures import LABEL_BGR, WHITE
@@ -57,7 +58,7 @@ class OverlayVideo:
         for hand in result.hands:
             if hand.joints is not None and frame.intrinsics:
                 pixels = np.clip(to_pixels(1000 * hand.joints, frame.intrinsics), -9999, 9999)
-                bones = list(pixels.astype(np.int32)[self._tracker.skeleton.bones])
+                bones = list(pixels.astype(np.int32)[links(self._tracker.skeleton)])
                 cv2.polylines(picture, bones, False, WHITE, round(scale + 0.5), cv2.LINE_AA)
             corner = (hand.box[0], max(hand.box[1] - 6, round(24 * scale)))
             label = f"{hand.side} {hand.id}"

@@ -95,8 +95,9 @@ def _read(path: Path) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
             top = tomllib.loads(path.read_bytes().decode("utf-8-sig"))
         except UnicodeDecodeError as error:
             raise HandwireError("not UTF-8 text; save it as UTF-8") from error
-        except (tomllib.TOMLDecodeError, RecursionError) as error:
+        except (ValueError, RecursionError) as error:
             raise HandwireError(f"not TOML: {error}") from error
+        require("\\x00" not in repr(top), "a value holds a null character")
         shared = {*ServiceSettings.model_fields, *StreamSettings.model_fields} - {"source"}
         require("source" not in top, "`source` belongs in a [streams.NAME] table")
         _check_keys(top, shared | {"version", "streams"}, "")

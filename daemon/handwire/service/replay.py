@@ -20,7 +20,8 @@ UNDESCRIBED: dict[str, Any] = {
     "state": "running",
     **dict.fromkeys(("error", "latency_ms", "width", "height", "intrinsics", "backend")),
     **dict.fromkeys(("dropped", "errors", "source_fps"), 0),
-    **{"idle": False, "models": {}, "joint_names": [], "bones": []},
+    **dict.fromkeys(("idle", "mirrored"), False),
+    **{"source": "path", "models": {}, "joint_names": [], "bones": []},
 }
 
 

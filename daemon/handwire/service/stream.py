@@ -15,6 +15,7 @@ from handwire.service.capture import Capture
 from handwire.service.stage import Stage
 from handwire.service.worker import Bench, Worker
 from handwire.settings import StreamSettings
+from handwire.sources.address import locate
 from handwire.sources.base import LiveSource
 from handwire_client import protocol
 
@@ -53,6 +54,7 @@ class Stream:
         self.is_done = False
         self._stop, self._changing = threading.Event(), threading.Lock()
         source = settings.open(stage.publisher.endpoint)
+        self._kind = locate(settings.source).kind
         self._capture = Capture(name, source, stage, self._stop)
         tolerance = LIVE_TOLERANCE if isinstance(source, LiveSource) else 0
         self._bench = Bench(name, stage, self._capture.ring, self._fail, tolerance)
@@ -107,6 +109,8 @@ class Stream:
         return {
             "state": "waiting" if is_waiting else capture.state,
             "error": capture.problem or None,
+            "source": self._kind,
+            "mirrored": self.recipe.settings.mirrored,
             "idle": capture.is_idle,
             "frames": bench.results.count,
             "dropped": capture.ring.dropped,

@@ -8,6 +8,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Any
 
+from handwire.depth.links import links
 from handwire.errors import BackendFailedError
 from handwire.frame import Frame
 from handwire.service.ring import Ring
@@ -118,5 +119,5 @@ class Worker:
         self.description = {
             "backend": tracker.backend_name,
             "joint_names": skeleton.names if skeleton else [],
-            "bones": skeleton.bones.tolist() if skeleton else [],
+            "bones": links(skeleton) if skeleton else [],
         }

@@ -1,0 +1,97 @@
+// Draws a result over the picture that it was found in.
+
+export const SIDES = ["left", "right"];
+export const colorOf = (name) => getComputedStyle(document.body).getPropertyValue(`--${name}`);
+const COLORS = Object.fromEntries(SIDES.map((side) => [side, colorOf(side)]));
+const UNPLACED_PIXELS = 1280; // for a canvas that takes its size from the picture
+
+const boxes = new Map();
+const observer = new ResizeObserver((entries) => {
+  for (const { target, contentRect } of entries) {
+    boxes.set(target, [contentRect.width * devicePixelRatio, contentRect.height * devicePixelRatio]);
+  }
+});
+
+/** For a canvas whose size the page's layout sets. */
+export const fitToLayout = (canvas) => observer.observe(canvas);
+
+/** Clears the canvas to the picture, and returns a pen that works in the source's pixels. */
+export function begin(canvas, { width, height }, picture) {
+  // As many pixels as are shown: more would cost time, and fewer would blur the lines.
+  const [across, down] = boxes.get(canvas) ?? [UNPLACED_PIXELS, UNPLACED_PIXELS];
+  const scale = Math.min(across / width, down / height);
+  const size = [width, height].map((side) => Math.max(Math.round(side * scale), 1));
+  if (canvas.width !== size[0] || canvas.height !== size[1]) [canvas.width, canvas.height] = size;
+  const pen = canvas.getContext("2d", { alpha: false });
+  pen.setTransform(scale, 0, 0, scale, 0, 0);
+  pen.lineCap = pen.lineJoin = "round";
+  pen.fillStyle = "#090b0f";
+  if (picture) pen.drawImage(picture, 0, 0, width, height);
+  else pen.fillRect(0, 0, width, height);
+  return pen;
+}
+
+export function drawMasks(pen, result) {
+  const unit = result.width / 640;
+  const areas = { left: new Path2D(), right: new Path2D() };
+  for (const { value, x, y, length } of result.mask?.runs() ?? []) {
+    areas[SIDES[value - 1]].rect(x, y, length, 1);
+  }
+  for (const hand of result.hands) {
+    pen.fillStyle = pen.strokeStyle = COLORS[hand.side];
+    pen.globalAlpha = 0.62;
+    pen.fill(areas[hand.side]);
+    pen.globalAlpha = 1;
+    pen.lineWidth = 1.3 * unit;
+    pen.beginPath();
+    for (const [x, y] of hand.outline) pen.lineTo(x + 0.5, y + 0.5);
+    pen.closePath();
+    pen.stroke();
+  }
+}
+
+/** The side is written as well as coloured. */
+export function drawLabels(pen, result) {
+  const unit = result.width / 640;
+  pen.font = `600 ${10 * unit}px system-ui, sans-serif`;
+  pen.textAlign = "center";
+  pen.textBaseline = "middle";
+  for (const hand of result.hands) {
+    const x = Math.min(Math.max(hand.centre[0], 22 * unit), result.width - 22 * unit);
+    const y = Math.max(hand.box[1] - 14 * unit, 11 * unit);
+    pen.fillStyle = COLORS[hand.side];
+    pen.beginPath();
+    pen.roundRect(x - 20 * unit, y - 8 * unit, 40 * unit, 16 * unit, 8 * unit);
+    pen.fill();
+    pen.fillStyle = "#0d1015";
+    pen.fillText(hand.side === "left" ? "Left" : "Right", x, y + 0.5 * unit);
+  }
+}
+
+export function drawSkeletons(pen, result, { intrinsics, bones }, weight) {
+  if (!intrinsics) return;
+  const [fx, fy, cx, cy] = intrinsics;
+  const unit = (weight * result.width) / 640;
+  for (const hand of result.hands.filter(({ joints }) => joints)) {
+    const points = hand.joints.map(([x, y, z]) => [(fx * x) / z + cx + 0.5, (fy * y) / z + cy + 0.5]);
+    pen.beginPath();
+    for (const [from, to] of bonesOf(hand, bones)) {
+      pen.moveTo(...points[from]);
+      pen.lineTo(...points[to]);
+    }
+    for (const [color, width] of [["#090b0f", 4], [COLORS[hand.side], 2.2]]) {
+      pen.strokeStyle = color;
+      pen.lineWidth = width * unit;
+      pen.stroke();
+    }
+    pen.fillStyle = "#fff";
+    for (const point of points) {
+      pen.beginPath();
+      pen.arc(...point, 1.7 * unit, 0, 2 * Math.PI);
+      pen.fill();
+    }
+  }
+}
+
+/** After a change of model, the stream's description can lag its results by a heartbeat. */
+export const bonesOf = (hand, bones) => bones.filter((ends) => ends.every((i) => hand.joints[i]));

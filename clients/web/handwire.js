@@ -1,0 +1,191 @@
+// @ts-check
+// The feed of `handwire view`, for any web app. docs/protocol.md gives each field's meaning.
+
+/**
+ * @typedef {[number, number]} Pixel
+ * @typedef {[number, number, number]} Vector In metres: x right, y down, z forward.
+ *
+ * @typedef {object} Hand
+ * @property {number} id
+ * @property {"left" | "right"} side
+ * @property {number} confidence
+ * @property {[number, number, number, number]} box
+ * @property {Pixel} centre
+ * @property {Pixel} velocity
+ * @property {number} angle
+ * @property {Pixel[]} outline
+ * @property {Vector[]} [joints]
+ * @property {Vector[]} [joint_velocities]
+ * @property {number} [error]
+ * @property {{position: Vector, direction: Vector, normal: Vector}} [palm]
+ * @property {number} [pinch]
+ * @property {number} [grab]
+ *
+ * @typedef {object} Result
+ * @property {string} stream
+ * @property {number} frame
+ * @property {number} time
+ * @property {number} width
+ * @property {number} height
+ * @property {Hand[]} hands
+ * @property {string[]} [joint_names]
+ * @property {number} received When the viewer got it, in Unix seconds.
+ * @property {Mask | null} mask
+ * @property {Blob | null} color A JPEG of the frame that these hands were found in.
+ * @property {Blob | null} depth A JPEG to look at: nearer is brighter.
+ *
+ * @typedef {object} Stream
+ * @property {string} state
+ * @property {string | null} error
+ * @property {string} source
+ * @property {number} fps
+ * @property {{p50: number, p90: number, p99: number} | null} latency_ms
+ * @property {[number, number, number, number] | null} intrinsics
+ * @property {[number, number][]} bones
+ * @property {{color?: string, pose?: string}} models
+ *
+ * @typedef {object} Status
+ * @property {boolean} connected To `handwire view`.
+ * @property {{publishes_frames: boolean, streams: Record<string, Stream>} | null} service
+ *   Its heartbeat, or null when it is gone.
+ *
+ * @typedef {object} Options
+ * @property {string[]} [streams] Default: all.
+ * @property {boolean} [masks]
+ * @property {boolean} [frames]
+ * @property {(status: Status) => void} [onStatus]
+ */
+
+const RETRY_MS = 1000;
+
+/** @param {string} base64 */
+export function bytesOf(base64) {
+  const text = atob(base64);
+  const bytes = new Uint8Array(text.length);
+  for (let i = 0; i < text.length; i++) bytes[i] = text.charCodeAt(i);
+  return bytes;
+}
+
+/** 0 background, 1 left, 2 right. */
+export class Mask {
+  #values;
+  #lengths;
+
+  /** @param {{width: number, height: number, values: string, lengths: string}} body */
+  constructor({ width, height, values, lengths }) {
+    this.width = width;
+    this.height = height;
+    this.#values = bytesOf(values);
+    this.#lengths = new DataView(bytesOf(lengths).buffer);
+  }
+
+  /**
+   * Each stretch of a hand within one row.
+   * @returns {Generator<{value: number, x: number, y: number, length: number}>}
+   */
+  *runs() {
+    let start = 0;
+    for (const [run, value] of this.#values.entries()) {
+      const end = start + this.#lengths.getUint32(4 * run, true);
+      while (value && start < end) {
+        const x = start % this.width;
+        const length = Math.min(end - start, this.width - x);
+        yield { value, x, y: (start - x) / this.width, length };
+        start += length;
+      }
+      start = end;
+    }
+  }
+
+  /** A byte a pixel, row by row. */
+  pixels() {
+    const pixels = new Uint8Array(this.width * this.height);
+    for (const { value, x, y, length } of this.runs()) {
+      pixels.fill(value, y * this.width + x, y * this.width + x + length);
+    }
+    return pixels;
+  }
+}
+
+/**
+ * @param {any} message A `result` message, parsed.
+ * @returns {Result}
+ */
+export function toResult(message) {
+  /** @param {string | undefined} jpeg */
+  const picture = (jpeg) => (jpeg ? new Blob([bytesOf(jpeg)], { type: "image/jpeg" }) : null);
+  const mask = message.mask ? new Mask(message.mask) : null;
+  return { ...message, mask, color: picture(message.color), depth: picture(message.depth) };
+}
+
+/** Loop over it with `for await`. Each turn gives the newest result. It reconnects by itself. */
+export class Feed {
+  #url;
+  #onStatus;
+  /** @type {WebSocket | undefined} */
+  #socket;
+  /** @type {((result: Result | null) => void) | null} */
+  #deliver = null;
+  #isClosed = false;
+
+  /**
+   * @param {string} address The whole address that `handwire view` printed.
+   * @param {Options} [options]
+   */
+  constructor(address, { streams = [], masks = false, frames = false, onStatus } = {}) {
+    const page = new URL(address);
+    this.#url = new URL(`ws://${page.host}/feed`);
+    this.#url.searchParams.set("token", page.hash.slice(1));
+    for (const stream of streams) this.#url.searchParams.append("stream", stream);
+    if (masks) this.#url.searchParams.set("masks", "");
+    if (frames) this.#url.searchParams.set("frames", "");
+    this.#onStatus = onStatus;
+    this.#connect();
+  }
+
+  /** @returns {AsyncGenerator<Result, void>} */
+  async *[Symbol.asyncIterator]() {
+    try {
+      while (!this.#isClosed) {
+        /** @type {Result | null} */
+        const result = await new Promise((resolve) => {
+          this.#deliver = resolve;
+          this.#ask();
+        });
+        if (result) yield result;
+      }
+    } finally {
+      this.close();
+    }
+  }
+
+  close() {
+    this.#isClosed = true;
+    this.#socket?.close();
+    this.#deliver?.(null);
+  }
+
+  #ask() {
+    if (this.#deliver && this.#socket?.readyState === WebSocket.OPEN) this.#socket.send("next");
+  }
+
+  #connect() {
+    if (this.#isClosed) return;
+    this.#socket = new WebSocket(this.#url);
+    this.#socket.onopen = () => this.#ask();
+    this.#socket.onmessage = ({ data }) => {
+      const message = JSON.parse(data);
+      if (message.type === "status") {
+        this.#onStatus?.({ connected: true, service: message.service });
+      } else if (message.type === "result") {
+        this.#deliver?.(toResult(message));
+        this.#deliver = null;
+      }
+    };
+    this.#socket.onclose = () => {
+      if (this.#isClosed) return;
+      this.#onStatus?.({ connected: false, service: null });
+      setTimeout(() => this.#connect(), RETRY_MS);
+    };
+  }
+}

@@ -1,0 +1,1 @@
+"""`view`: a subscriber that serves the page in `web/`, and its feed."""

@@ -1,0 +1,128 @@
+"""Passes a service's frames to one browser, which asks for each: it can never fall behind."""
+
+import asyncio
+import base64
+import json
+import time
+from contextlib import suppress
+from typing import Any
+
+import cv2
+import numpy as np
+from aiohttp import WSMsgType, web
+
+from handwire_client import Subscriber, protocol
+from handwire_client.feed import Feed
+from handwire_kernels.arrays import U16, Array
+
+MAX_WIDTH = 1280
+JPEG_QUALITY = 85
+NEAREST_MM, FARTHEST_MM = 300, 6000
+
+
+def _depth_shades() -> Array:
+    """Bright when near. Most shades go to arm's length, where hands are."""
+    nearness = np.log(FARTHEST_MM / np.clip(np.arange(1 << 16), NEAREST_MM, FARTHEST_MM))
+    shades = 14 + 241 * (nearness / nearness.max()) ** 3
+    shades[0] = 0
+    return np.asarray(shades, np.uint8)
+
+
+SHADE_OF_DEPTH = _depth_shades()
+
+
+def as_json(message: dict[str, Any]) -> str:
+    return json.dumps(message, default=lambda data: base64.b64encode(data).decode())
+
+
+def result_message(bodies: dict[str, dict[str, Any]]) -> dict[str, Any]:
+    """One frame's messages as one, so that an overlay cannot slip against its picture."""
+    message = {"type": "result", **bodies[protocol.HANDS], "mask": bodies.get(protocol.MASKS)}
+    if images := bodies.get(protocol.FRAMES):
+        color, depth_mm = protocol.decode_images(images)
+        message["color"] = None if color is None else as_jpeg(color)
+        message["depth"] = None if depth_mm is None else as_jpeg(_shaded(depth_mm))
+    return message
+
+
+def _shaded(depth_mm: U16) -> Array:
+    return SHADE_OF_DEPTH.take(depth_mm)
+
+
+def as_jpeg(image: Array) -> bytes:
+    if (scale := MAX_WIDTH / image.shape[1]) < 1:
+        image = cv2.resize(image, (MAX_WIDTH, max(round(image.shape[0] * scale), 1)))
+    return cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY])[1].tobytes()
+
+
+class Bridge:
+    def __init__(self, browser: web.WebSocketResponse, subscriber: Subscriber, feed: Feed) -> None:
+        self._browser, self._subscriber, self._feed = browser, subscriber, feed
+        self._newest: dict[str, tuple[dict[str, dict[str, Any]], float]] = {}
+        self._has_frame, self._has_news = asyncio.Event(), asyncio.Event()
+        self._is_asked = asyncio.Event()
+        self._heard_s = time.monotonic()
+
+    async def run(self) -> None:
+        """Until the browser leaves."""
+        parts = (self._listen(), self._send_results(), self._send_status(), self._await_requests())
+        tasks = [asyncio.create_task(part) for part in parts]
+        try:
+            done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+            done.pop().result()
+        except ConnectionError:
+            pass
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def _listen(self) -> None:
+        loop, descriptor = asyncio.get_running_loop(), self._subscriber.socket.fileno()
+        is_stirred = asyncio.Event()
+        loop.add_reader(descriptor, is_stirred.set)
+        try:
+            while True:
+                is_stirred.clear()
+                # ZeroMQ's descriptor signals only after the socket has been found empty.
+                if self._subscriber.socket.poll(0):
+                    self._take(self._subscriber.receive())
+                    await asyncio.sleep(0)
+                else:
+                    await is_stirred.wait()
+        finally:
+            loop.remove_reader(descriptor)
+
+    def _take(self, message: protocol.Message) -> None:
+        self._heard_s = time.monotonic()
+        for bundle in self._feed.take(message):
+            self._newest[bundle.stream] = bundle.bodies, time.time()
+            self._has_frame.set()
+        if message.kind == protocol.HEARTBEAT or self._feed.is_stopped:
+            self._has_news.set()
+
+    async def _await_requests(self) -> None:
+        async for message in self._browser:
+            if message.type == WSMsgType.TEXT:
+                self._is_asked.set()
+
+    async def _send_results(self) -> None:
+        while True:
+            await self._is_asked.wait()
+            await self._has_frame.wait()
+            self._is_asked.clear()
+            bodies, received_s = self._newest.pop(next(iter(self._newest)))
+            if not self._newest:
+                self._has_frame.clear()
+            message = await asyncio.to_thread(result_message, bodies)
+            await self._browser.send_str(as_json(message | {"received": received_s}))
+
+    async def _send_status(self) -> None:
+        while True:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(2 * protocol.HEARTBEAT_S):
+                    await self._has_news.wait()
+            self._has_news.clear()
+            is_gone = self._feed.is_stopped or time.monotonic() - self._heard_s > protocol.GONE_S
+            service = None if is_gone else self._feed.heartbeat
+            await self._browser.send_str(as_json({"type": "status", "service": service}))

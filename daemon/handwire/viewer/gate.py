@@ -1,0 +1,47 @@
+"""Who may reach the viewer. Any web site and any user of the machine can reach its port."""
+
+import os
+import secrets
+from collections.abc import Sequence
+from pathlib import Path
+
+from aiohttp import web
+
+HOSTS = ("127.0.0.1", "localhost")
+
+
+class Gate:
+    def __init__(self, port: int, guests: Sequence[str]) -> None:
+        """`guests` are the origins of other web apps, which may read but not control."""
+        self._hosts = [f"{host}:{port}" for host in HOSTS]
+        self._own = [f"http://{host}" for host in self._hosts]
+        self.guests = [origin.rstrip("/").lower() for origin in guests]
+        self._token = secrets.token_urlsafe(24)
+        # A browser's command line is there for all to read, so this one works for its user only.
+        self._launch_token = secrets.token_urlsafe(24)
+        self.address = f"{self._own[0]}/#{self._token}"
+        self.launch_address = f"{self._own[0]}/#{self._launch_token}"
+
+    def check_host(self, request: web.Request) -> None:
+        """A site can point its own name at 127.0.0.1, but cannot change this header."""
+        if request.headers.get("Host") not in self._hosts:
+            raise web.HTTPForbidden(text=f"open this page as {self._own[0]}")
+
+    def admit(self, request: web.Request, *, with_guests: bool) -> None:
+        origin = request.headers.get("Origin")
+        if origin is not None and origin not in self._own + self.guests * with_guests:
+            raise web.HTTPForbidden(text="this origin is not allowed")
+        given = request.query.get("token", "").encode(errors="replace")
+        is_known = secrets.compare_digest(given, self._token.encode()) or (
+            secrets.compare_digest(given, self._launch_token.encode()) and _is_own_user(request)
+        )
+        if not is_known:
+            raise web.HTTPForbidden(text="open the whole address that handwire printed")
+
+
+def _is_own_user(request: web.Request) -> bool:
+    """The kernel lists the owner of the connection's other end: see proc_net(5)."""
+    ends = [request.get_extra_info(end) for end in ("peername", "sockname")]
+    wanted = [f"0100007F:{port:04X}" for _, port in filter(None, ends)]
+    rows = map(str.split, Path("/proc/net/tcp").read_text().splitlines())
+    return any(row[1:3] == wanted and row[7] == str(os.getuid()) for row in rows)

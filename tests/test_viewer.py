@@ -1,0 +1,181 @@
+"""In a real browser."""
+
+import http.client
+import os
+import subprocess
+import sys
+import time
+from urllib.parse import urlsplit
+
+import cv2
+import numpy as np
+import pytest
+from playwright.sync_api import expect
+
+from cameras.webcam import StandInWebcam
+from handwire.models.store import load_model
+from handwire_client import Pusher
+from helpers import eventually
+
+expect.set_options(timeout=90_000)
+GLOVES = (220, 60, 120)
+COLOR_AT = """([id, x, y]) => {
+    const canvas = document.getElementById(id);
+    const pen = canvas.getContext("2d");
+    return [...pen.getImageData(x * canvas.width, y * canvas.height, 1, 1).data];
+}"""
+
+
+def inside(labels, value):
+    """A place well inside that label, in shares of the picture."""
+    depth = cv2.distanceTransform(np.pad(labels == value, 1).view(np.uint8), cv2.DIST_L2, 3)
+    y, x = np.unravel_index(depth.argmax(), depth.shape)
+    return float(x / labels.shape[1]), float(y / labels.shape[0])
+
+
+def test_the_page_follows_a_stream_through_every_state(
+    page, view, serve, endpoint, scene, tmp_path
+):
+    name = "<img src=x onerror=alert(1)>"
+    (tmp_path / "s.toml").write_text(f"[streams.'{name}']\nsource = 'push:cam'")
+    page.goto(view())
+    expect(page.locator("#trouble-title")).to_have_text("Service gone")
+    service = serve("--config", tmp_path / "s.toml", "--publish-frames")
+    expect(page.locator("#trouble-title")).to_have_text("No camera")
+    expect(page.locator("#streams")).to_have_text(name)
+
+    bgr, depth_mm, labels = scene.render(0.0)
+    with Pusher("cam", endpoint) as pusher:
+
+        def show(*images):
+            before = page.get_attribute("#picture", "data-frame")
+            pusher.push(*images, intrinsics=(380, 380, 319.5, 179.5))
+            eventually(lambda: page.get_attribute("#picture", "data-frame") != before)
+
+        eventually(lambda: show(bgr, depth_mm) or page.text_content("#state") == "Live")
+        show(bgr, depth_mm)
+        left, right = (
+            page.evaluate(COLOR_AT, ["picture", *inside(labels, side)]) for side in (1, 2)
+        )
+        assert left[2] - left[0] > 30 and right[0] - right[2] > 120
+        expect(page.locator(".hand.left [data-key=pinch] output")).to_contain_text("%")
+        before = page.evaluate("space.toDataURL()")
+        page.press("#space", "ArrowLeft")
+        assert page.evaluate("space.toDataURL()") != before
+
+        show(np.zeros_like(bgr))  # the overlay goes with its own frame
+        assert max(page.evaluate(COLOR_AT, ["picture", *inside(labels, 1)])[:3]) < 9
+        expect(page.locator(".hand.left [data-key=pinch] output")).to_have_text("needs depth")
+
+        # A page that was busy shows the newest frame next, not those that it missed.
+        page.evaluate(
+            "window.seen = []; new MutationObserver(() => seen.push(picture.dataset.frame))"
+            ".observe(picture, {attributeFilter: ['data-frame']})"
+        )
+        page.evaluate(
+            "setTimeout(() => { const end = Date.now() + 3000; while (Date.now() < end); })"
+        )
+        for _ in range(20):
+            pusher.push(bgr)
+            time.sleep(0.03)
+    page.wait_for_timeout(500)
+    assert 1 <= len(eventually(lambda: page.evaluate("seen"))) < 8
+    service.kill()
+    expect(page.locator("#trouble-title")).to_have_text("Service gone")
+
+
+def test_with_images_off_the_hands_are_drawn_alone(page, view, serve, scene):
+    serve("generated:", "--speed", 0.1)
+    page.goto(view())
+    expect(page.locator("#no-images")).to_contain_text("--publish-frames")
+    expect(page.locator("#calibrate")).to_be_disabled()
+    page.wait_for_selector("#picture[data-frame]")
+    assert max(page.evaluate(COLOR_AT, ["picture", 0.5, 0.05])[:3]) < 20
+    assert page.evaluate(COLOR_AT, ["picture", *inside(scene.color(0.3)[1], 2)])[0] > 100
+
+
+def test_a_webcams_user_is_led_through_calibration(page, start, endpoint, control, scene, tmp_path):
+    bgr, labels = scene.color(0.0, GLOVES)
+    camera = StandInWebcam(bgr, tmp_path)
+    camera.plug()
+    demo = start("demo", "97,10fps", "--bind", endpoint, "--no-open", env=camera.environment)
+    page.goto(demo.stdout.readline().split()[-1])
+    expect(page.locator("#advice")).to_contain_text("Does this camera face you?")
+    page.click("#advice-calibrate")
+    expect(page.locator("#guide")).to_contain_text("Draw a stroke")
+    box = page.locator("#canvas").bounding_box()
+    strokes = [("left", inside(labels, 1), 0.01), ("right", inside(labels, 2), 0.01)]
+    for brush, (x, y), length in [*strokes, ("background", (0.05, 0.2), 0.9)]:
+        expect(page.locator("#learn")).to_be_disabled()
+        page.check(f"[value={brush}]")
+        page.mouse.move(box["x"] + x * box["width"], box["y"] + y * box["height"])
+        page.mouse.down()
+        page.mouse.move(box["x"] + (x + length) * box["width"], box["y"] + y * box["height"])
+        page.mouse.up()
+    page.click("#learn")
+    page.click("#apply")
+    with page.expect_download() as download:
+        page.click("#save")
+    assert load_model(download.value.path()).is_calibrated
+    assert control.streams()["video97"]["models"] == {"color": "calibrated.npz"}
+    page.click("#close")
+    expect(page.locator("#advice")).to_be_hidden()
+    expect(page.locator(".hand.away")).to_have_count(0)
+
+
+def answer(address, method, path, **headers):
+    connection = http.client.HTTPConnection(urlsplit(address).netloc)
+    upgrade = {"Connection": "Upgrade", "Upgrade": "websocket", "Sec-WebSocket-Version": "13"}
+    upgrade["Sec-WebSocket-Key"] = "A" * 22 + "=="
+    connection.request(method, path, headers=headers | (upgrade if "feed" in path else {}))
+    status = connection.getresponse().status
+    connection.close()
+    return status
+
+
+def test_other_sites_cannot_read_or_control(view):
+    guest = "http://localhost:8000"
+    address = view("--allow-origin", guest)
+    own, token = address.split("/#")
+    feed, apply = f"/feed?token={token}", f"/calibration/apply?token={token}"
+    assert (
+        answer(address, "GET", feed, Origin=own)
+        == answer(address, "GET", feed, Origin=guest)
+        == 101
+    )
+    assert answer(address, "POST", apply, Origin=own) == 409  # admitted, with nothing to apply
+    assert answer(address, "POST", f"/calibration/learn?token={token}") == 400
+    refused = [
+        answer(address, "GET", "/feed", Origin=own),
+        answer(address, "GET", "/feed?token=%C3%A9", Origin=own),
+        answer(address, "GET", feed, Origin="http://other.example"),
+        answer(address, "GET", feed, Origin="null"),
+        answer(address, "GET", feed, Host="rebound.example"),
+        answer(address, "GET", "/", Host="rebound.example"),
+        answer(address, "POST", "/calibration/apply", Origin=own),
+        answer(address, "POST", apply, Origin=guest),
+    ]
+    assert set(refused) == {403}
+    assert answer(address, "GET", "/..%2fserver.py") == 404
+
+
+@pytest.mark.skipif(os.getuid(), reason="only root can become another user")
+def test_the_address_on_the_browsers_command_line_serves_no_other_user(start, endpoint, tmp_path):
+    (tmp_path / "browser").write_text(
+        f'#!/bin/sh\necho "$1" > {tmp_path}/a; mv {tmp_path}/a {tmp_path}/opened'
+    )
+    (tmp_path / "browser").chmod(0o755)
+    environment = os.environ | {"DISPLAY": ":99", "BROWSER": str(tmp_path / "browser")}
+    start("view", "--connect", endpoint, env=environment)
+    eventually((tmp_path / "opened").exists)
+    address = (tmp_path / "opened").read_text().strip()
+    script = (
+        "import http.client, os, sys, encodings.idna; os.setuid(int(sys.argv[1]))\n"
+        f"link = http.client.HTTPConnection({urlsplit(address).netloc!r})\n"
+        f"link.request('POST', '/calibration/apply?token={urlsplit(address).fragment}')\n"
+        "print(link.getresponse().status)"
+    )
+    statuses = [
+        subprocess.check_output([sys.executable, "-c", script, uid]) for uid in ("0", "65534")
+    ]
+    assert list(map(int, statuses)) == [409, 403]
