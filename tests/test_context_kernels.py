@@ -1,23 +1,31 @@
 """One suite for both context kernels, against plain NumPy."""
 
+from contextlib import closing
+from copy import deepcopy
+
 import cv2
 import numpy as np
 import pytest
 
+from handwire.backends import open_backend
 from handwire.color import network_check
 from handwire.color.backprop import backpropagate, transposed
+from handwire.color.segmenter import Segmenter, forest_pool
 from handwire_kernels.context_layout import (
-    ANSWERS,
     BORDER,
     CONVOLUTION,
     HAND,
     LANES,
+    LEFT,
+    NOT_FOREARM,
     SLOPES,
     SURE,
     ContextNetwork,
     weight_starts,
 )
+from handwire_kernels.cpu import CpuBackend
 from handwire_kernels.cpu.context import NetworkKernel
+from handwire_kernels.cuda import context as cuda_context
 
 # Every kind of layer: strided, dilated, with a shortcut, with an enlarged map added.
 LAYERS = np.array(
@@ -61,38 +69,97 @@ def reference(weights, inputs):
     return maps[-1]
 
 
+@pytest.fixture(scope="module")
+def pool(color_model):
+    return forest_pool(color_model)
+
+
+def segment(kernel, *frames):
+    return [deepcopy(maps) for maps in kernel.segment(frames)]
+
+
+def unpacked(hand_bits):
+    return np.unpackbits(hand_bits.view(np.uint8), axis=1, bitorder="little")
+
+
 @pytest.mark.parametrize("is_hinted", [False, True])
-def test_cells_match_numpy(backend, network, is_hinted):
-    expected = reference(network.weights, (INPUTS / 127.5 - 1) * (1, 1, 1, is_hinted))
-    kernel = backend.context_kernel(network)
-    kernel.load(INPUTS[..., :3])
-    cells = kernel.segment(HINT if is_hinted else None).cells
-    assert np.abs(cells - expected[..., :ANSWERS]).max() < 1e-3
+def test_cells_match_numpy(backend, network, color_model, pool, is_hinted):
+    bgr = INPUTS[..., :3]
+    hint = Segmenter(color_model, CpuBackend()).probability(bgr)
+    expected = reference(
+        network.weights, (np.dstack([bgr, hint]) / 127.5 - 1) * (1, 1, 1, is_hinted)
+    )
+    [maps] = segment(backend.context_kernel(network, pool if is_hinted else None), bgr)
+    assert np.abs(np.dstack(maps.logits) - expected[..., [HAND, LEFT, NOT_FOREARM]]).max() < 1e-3
 
 
 def test_edges_match_numpy_at_any_size(backend, network):
-    kernel = backend.context_kernel(network)
+    kernel = backend.context_kernel(network, None)
     for size in [(1, 1), (37, 500), (803, 451)]:
         bgr = np.random.default_rng(2).integers(0, 256, (*size[::-1], 3), np.uint8)
-        kernel.load(bgr)
-        shrunk = kernel.shrunk()
         rows, columns = (
             ((np.arange(n) + 0.5) * have / n).astype(int)
             for n, have in zip((432, 768), bgr.shape, strict=False)
         )
-        assert np.array_equal(
-            shrunk, np.rint(bgr[rows][:, columns].reshape(144, 3, 256, 3, 3).mean(axis=(1, 3)))
+        shrunk = (
+            np.rint(bgr[rows][:, columns].reshape(144, 3, 256, 3, 3).mean(axis=(1, 3))) / 127.5 - 1
         )
-        maps = kernel.segment(HINT)
-        coarse, slopes = maps.cells[..., HAND], maps.cells[..., SLOPES : SLOPES + 3].copy()
-        cell_colors = cv2.resize(shrunk / 127.5 - 1, (128, 72), interpolation=cv2.INTER_AREA)
+        cells = reference(network.weights, np.dstack([shrunk, np.zeros((144, 256))]))
+        coarse, slopes = cells[..., HAND], cells[..., SLOPES : SLOPES + 3].copy()
+        cell_colors = cv2.resize(shrunk, (128, 72), interpolation=cv2.INTER_AREA)
         logits = cv2.resize(coarse - (slopes * cell_colors).sum(axis=2), size)
         logits += (cv2.resize(slopes, size) * (bgr / 127.5 - 1)).sum(axis=2)
         is_hand, is_clear = (
             cv2.resize(1.0 * sure, size) > 1 - 1e-9 for sure in (coarse > SURE, coarse < -SURE)
         )
-        assert np.mean(maps.is_hand != (is_hand | (~is_clear & (logits > 0)))) < 0.002
-    assert 0.05 < maps.is_hand.mean() < 0.95
+        [maps] = segment(kernel, bgr)
+        found, spare = np.hsplit(unpacked(maps.hand_bits), [size[0]])
+        assert np.abs(maps.logits[0] - coarse).max() < 1e-3
+        assert np.mean(found != (is_hand | (~is_clear & (logits > 0)))) < 0.002
+        assert not spare.any()
+    assert 0.05 < found.mean() < 0.95
+
+
+@pytest.mark.cuda
+def test_a_batch_on_the_card_matches_the_cpu(network, pool, monkeypatch):
+    monkeypatch.setattr(cuda_context, "MAX_GROUP_FRAMES", 2)  # so that a lane is used twice
+    random = np.random.default_rng(4)
+    lights = random.uniform(0.2, 1, (5, 1, 1, 3))  # each takes other forests
+    frames = list((lights * INPUTS[:131, :203, :3]).astype(np.uint8))
+    with closing(open_backend("cuda")[0]) as backend:
+        pinned = backend.frame_memory((2, *frames[0].shape), np.uint8)
+        pinned[:] = frames[1:3]
+        frames[1:3] = pinned[0], pinned[1, ::-1]
+        kernel = backend.context_kernel(network, pool)
+        next(kernel.segment([frame[:9].copy() for frame in frames[:3]]))  # a caller that gives up
+        batch = segment(kernel, *frames)
+        [alone] = segment(kernel, frames[3])
+    assert np.array_equal(alone.logits, batch[3].logits)
+    expected = segment(CpuBackend().context_kernel(network, pool), *frames)
+    for ours, theirs in zip(batch, expected, strict=True):
+        assert np.abs(ours.logits - theirs.logits).max() < 1e-3
+        assert unpacked(ours.hand_bits ^ theirs.hand_bits).sum() <= 2
+
+
+def test_a_frame_goes_up_once_and_only_results_come_down(request, network, pool):
+    if request.config.getoption("--gpu"):
+        pytest.skip("only the stand-in counts bytes")
+    from pycuda import driver as stand_in
+
+    with closing(open_backend("cuda")[0]) as backend:
+        kernel = backend.context_kernel(network, pool)
+        pinned = backend.frame_memory((720, 1280, 3), np.uint8)
+        pinned[:] = cv2.resize(INPUTS[..., :3], (1280, 720))
+        [staged] = segment(kernel, pinned.copy())
+        stand_in.copies.clear()
+        [direct] = segment(kernel, pinned)
+    up, *down = stand_in.copies
+    assert up == ("up", pinned.ctypes.data, pinned.nbytes)
+    assert [(way, size) for way, _, size in down] == [
+        ("down", 3 * 72 * 128 * 4),
+        ("down", 720 * 1280 // 8),
+    ]
+    assert np.array_equal(staged.hand_bits, direct.hand_bits)
 
 
 def test_backpropagation_matches_finite_differences(network):

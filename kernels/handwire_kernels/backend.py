@@ -1,9 +1,12 @@
 """What every back end offers."""
 
+from collections.abc import Iterator, Sequence
 from typing import Protocol
 
+from numpy.typing import DTypeLike
+
 from handwire_kernels.arrays import F32, I32, U8, U16, U32, Array, Bool
-from handwire_kernels.color_layout import ColorTables
+from handwire_kernels.color_layout import ColorTables, ForestPool
 from handwire_kernels.context_layout import ContextMaps, ContextNetwork
 from handwire_kernels.pose_layout import Camera, GridNetwork, PoseArrays, Poses
 
@@ -26,14 +29,11 @@ class ColorKernel(Protocol):
 
 
 class ContextKernel(Protocol):
-    def load(self, bgr: U8) -> None:
-        """Take the frame that the other calls read."""
+    def segment(self, frames: Sequence[U8]) -> Iterator[ContextMaps]:
+        """Maps for each of some (h, w, 3) frames of one size. Each is valid until the next.
 
-    def shrunk(self) -> U8:
-        """The frame as the network sees it: (INPUT_HEIGHT, INPUT_WIDTH, 3)."""
-
-    def segment(self, hint: U8 | None) -> ContextMaps:
-        """`hint` is the colour forests' probability for the shrunk frame."""
+        The frames must not change until the iterator ends, and only one iterator may be in use.
+        """
 
 
 class DepthKernel(Protocol):
@@ -55,9 +55,16 @@ class Backend(Protocol):
     name: str
     hardware: str
 
+    def frame_memory(self, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+        """An uninitialised array that kernels read with no extra copy: pinned, for a GPU.
+
+        Any thread may fill it. It is freed with its last reference, and outlives `close`.
+        """
+
     def color_kernel(self, tables: ColorTables) -> ColorKernel: ...
 
-    def context_kernel(self, network: ContextNetwork) -> ContextKernel: ...
+    def context_kernel(self, network: ContextNetwork, pool: ForestPool | None) -> ContextKernel:
+        """The `pool`, if any, gives the network its hint."""
 
     def depth_kernel(self) -> DepthKernel: ...
 

@@ -10,7 +10,7 @@ from itertools import accumulate
 
 import numpy as np
 
-from handwire_kernels.arrays import F32, U8, Array
+from handwire_kernels.arrays import F32, U64, Array
 
 INPUT_WIDTH = 256
 INPUT_HEIGHT = 144
@@ -20,6 +20,7 @@ CELLS_ACROSS = 128
 CELLS_DOWN = 72
 LANES = 16  # a layer's channels are a multiple of it
 TILE = 8  # and its width of this
+CONVOLUTION_THREADS = 128  # in a block on a GPU
 BORDER = 3  # zeros around each map, so that no tap needs a bounds check
 
 # The last layer's channels.
@@ -28,6 +29,8 @@ SLOPES = 1  # three: its change with blue, green and red, on their scale of -1 t
 LEFT = 4  # logit, against right
 NOT_FOREARM = 5  # logit
 ANSWERS = 6
+LOGITS = 3  # the answers that leave the kernel: HAND, LEFT and NOT_FOREARM
+WORD_BITS = 64
 SURE = 3  # where four neighbouring cells agree by this logit, the pixels between are not tested
 CONVOLUTION = np.dtype(
     [
@@ -61,10 +64,14 @@ class ContextNetwork:
 
 @dataclass(frozen=True)
 class ContextMaps:
-    """Valid until the kernel's next call."""
+    """What the context stage makes of one frame."""
 
-    cells: F32  # (CELLS_DOWN, CELLS_ACROSS, ANSWERS)
-    is_hand: U8  # (h, w) of the frame: 0 or 1
+    logits: F32  # (LOGITS, CELLS_DOWN, CELLS_ACROSS)
+    hand_bits: U64  # (h, words_in(w)): a bit a pixel, from the lowest; spare bits are 0
+
+
+def words_in(width: int) -> int:
+    return -(-width // WORD_BITS)
 
 
 def map_shapes(layers: Array) -> list[tuple[int, int, int]]:

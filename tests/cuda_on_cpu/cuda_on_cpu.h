@@ -1,9 +1,11 @@
 // Lets g++ run an unchanged .cu file: blocks run in turn, and a block's threads are fibres that
-// change over at __syncthreads. It cannot show races, and has no warp intrinsics.
+// change over at __syncthreads. Every other block runs its threads backwards, which shows most
+// missing barriers. It cannot show other races, and has no warp intrinsics.
 #include <ucontext.h>
 
 #include <algorithm>
 #include <cmath>
+#include <cstdlib>
 #include <cstring>
 #include <functional>
 #include <utility>
@@ -16,7 +18,8 @@
 using std::max;
 using std::min;
 
-struct Index { unsigned x; };
+struct alignas(16) float4 { float x, y, z, w; };
+struct Index { unsigned x, y; };
 thread_local Index threadIdx, blockIdx, blockDim, gridDim;
 thread_local unsigned long long dynamic_shared[SHARED_BYTES / 8];
 
@@ -28,23 +31,35 @@ thread_local ucontext_t scheduler;
 thread_local std::vector<ucontext_t> contexts;
 thread_local std::vector<char> stacks, done;
 thread_local std::function<void()> body;
+thread_local bool is_in_fibre;
 
 void start() { body(); done[threadIdx.x] = true; }
 
-void run_block()
+void make_fibre(unsigned thread)
+{
+    getcontext(&contexts[thread]);
+    contexts[thread].uc_stack = {&stacks[thread * STACK_BYTES], 0, STACK_BYTES};
+    contexts[thread].uc_link = &scheduler;
+    makecontext(&contexts[thread], start, 0);
+}
+
+void run_block(bool is_backwards)
 {
     contexts.resize(blockDim.x);
     stacks.resize(std::max(stacks.size(), blockDim.x * STACK_BYTES));
     done.assign(blockDim.x, false);
-    for (unsigned i = 0; i < blockDim.x; ++i) {
-        getcontext(&contexts[i]);
-        contexts[i].uc_stack = {&stacks[i * STACK_BYTES], 0, STACK_BYTES};
-        contexts[i].uc_link = &scheduler;
-        makecontext(&contexts[i], start, 0);
+    is_in_fibre = true;
+    for (bool is_first = true; std::count(done.begin(), done.end(), false); is_first = false) {
+        for (unsigned i = 0; i < blockDim.x; ++i) {
+            const unsigned thread = threadIdx.x = is_backwards ? blockDim.x - 1 - i : i;
+            if (done[thread]) continue;
+            if (!is_in_fibre) { start(); continue; }
+            if (is_first) make_fibre(thread);
+            swapcontext(&scheduler, &contexts[thread]);
+            // Fibres are slow, and if one thread meets no barrier then no other may.
+            if (is_first && done[thread]) is_in_fibre = false;
+        }
     }
-    while (std::count(done.begin(), done.end(), false))
-        for (threadIdx.x = 0; threadIdx.x < blockDim.x; ++threadIdx.x)
-            if (!done[threadIdx.x]) swapcontext(&scheduler, &contexts[threadIdx.x]);
 }
 
 template <class T> T read(const char* bytes) { T value; memcpy(&value, bytes, sizeof value); return value; }
@@ -57,24 +72,29 @@ void set_body(void (*kernel)(Types...), char** arguments, std::index_sequence<I.
 
 // Returns false if the arguments' sizes are not those of the kernel's parameters.
 template <class... Types>
-bool launch(void (*kernel)(Types...), unsigned blocks, unsigned threads, int shared_bytes,
+bool launch(void (*kernel)(Types...), unsigned blocks, unsigned rows, unsigned threads, int shared_bytes,
             char** arguments, int* sizes, int count)
 {
     if (std::vector<int>(sizes, sizes + count) != std::vector<int>{sizeof(Types)...}) return false;
     set_body(kernel, arguments, std::index_sequence_for<Types...>());
-    gridDim.x = blocks;
-    blockDim.x = threads;
-    for (blockIdx.x = 0; blockIdx.x < blocks; ++blockIdx.x) {
+    gridDim = {blocks, rows};
+    blockDim = {threads, 1};
+    for (unsigned block = 0; block < blocks * rows; ++block) {
+        blockIdx = {block % blocks, block / blocks};
         memset(dynamic_shared, 0xA5, shared_bytes);
-        run_block();
+        run_block(block % 2);
     }
     return true;
 }
 }
 
-inline void __syncthreads() { swapcontext(&fibres::contexts[threadIdx.x], &fibres::scheduler); }
+inline void __syncthreads()
+{
+    if (!fibres::is_in_fibre) abort();  // only some of the block's threads came to this barrier
+    swapcontext(&fibres::contexts[threadIdx.x], &fibres::scheduler);
+}
 
 #define EXPORT(kernel) \
-    extern "C" bool launch_##kernel(unsigned blocks, unsigned threads, int shared_bytes, \
+    extern "C" bool launch_##kernel(unsigned blocks, unsigned rows, unsigned threads, int shared_bytes, \
                                     char** arguments, int* sizes, int count) \
-    { return fibres::launch(kernel, blocks, threads, shared_bytes, arguments, sizes, count); }
+    { return fibres::launch(kernel, blocks, rows, threads, shared_bytes, arguments, sizes, count); }

@@ -6,7 +6,7 @@ import numpy as np
 
 from handwire_kernels.arrays import F32, Array
 from handwire_kernels.context_layout import LANES, TILE
-from handwire_kernels.cpu.lanes import add_scaled, load, store
+from handwire_kernels.cpu.lanes import add_outer, add_scaled, load, load_tile, store, store_tile
 from handwire_kernels.jit import jit
 
 f32, u64 = np.float32, np.uint64
@@ -98,22 +98,11 @@ def _tile(
     count: int,
 ) -> None:  # fmt: skip
     """To each of TILE vectors of sums, add `count` vectors, each with a scale of its own."""
-    s0, s1 = load(sums, sum_at), load(sums, sum_at + sums_apart)
-    s2, s3 = load(sums, sum_at + 2 * sums_apart), load(sums, sum_at + 3 * sums_apart)
-    s4, s5 = load(sums, sum_at + 4 * sums_apart), load(sums, sum_at + 5 * sums_apart)
-    s6, s7 = load(sums, sum_at + 6 * sums_apart), load(sums, sum_at + 7 * sums_apart)
+    tile = load_tile(sums, sum_at, sums_apart)
     for k in range(count):
-        vector, at = load(vectors, vector_at + k * vector_step), scale_at + k * scale_step
-        s0 = add_scaled(s0, vector, scales[u64(at)])
-        s1 = add_scaled(s1, vector, scales[u64(at + scales_apart)])
-        s2 = add_scaled(s2, vector, scales[u64(at + 2 * scales_apart)])
-        s3 = add_scaled(s3, vector, scales[u64(at + 3 * scales_apart)])
-        s4 = add_scaled(s4, vector, scales[u64(at + 4 * scales_apart)])
-        s5 = add_scaled(s5, vector, scales[u64(at + 5 * scales_apart)])
-        s6 = add_scaled(s6, vector, scales[u64(at + 6 * scales_apart)])
-        s7 = add_scaled(s7, vector, scales[u64(at + 7 * scales_apart)])
-    for i, total in enumerate((s0, s1, s2, s3, s4, s5, s6, s7)):
-        store(sums, sum_at + i * sums_apart, total, f32(-np.inf))
+        vector = load(vectors, vector_at + k * vector_step)
+        tile = add_outer(tile, vector, scales, scale_at + k * scale_step, scales_apart)
+    store_tile(sums, sum_at, sums_apart, tile, f32(-np.inf))
 
 
 @jit

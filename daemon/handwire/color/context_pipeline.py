@@ -1,18 +1,23 @@
-"""A colour frame to hands, by the context network."""
+"""Colour frames to hands, by the context network."""
 
-import cv2
+from collections.abc import Sequence
+
 import numpy as np
 
 from handwire.color.model import ColorModel
-from handwire.color.regions import Region, find_regions
-from handwire.color.segmenter import Segmenter
+from handwire.color.outlines import outlines
+from handwire.color.regions import NO_HANDS, find_regions
+from handwire.color.segmenter import forest_pool
+from handwire.errors import require
 from handwire.result import Hand, Sighting
-from handwire_kernels.arrays import I32, U8
+from handwire_kernels.arrays import U8
 from handwire_kernels.backend import Backend
 from handwire_kernels.context_layout import (
     CELLS_ACROSS,
     CELLS_DOWN,
+    ContextMaps,
     ContextNetwork,
+    words_in,
 )
 
 MIN_PIECE_CELLS = 2  # smaller pieces and holes are noise
@@ -20,47 +25,39 @@ MIN_PIECE_CELLS = 2  # smaller pieces and holes are noise
 
 class ContextPipeline:
     def __init__(self, model: ColorModel, network: ContextNetwork, backend: Backend) -> None:
-        self._kernel = backend.context_kernel(network)
+        self._is_calibrated = model.is_calibrated
         # Forests from other people's scenes would mislead the network more than help it.
-        self._segmenter = Segmenter(model, backend) if model.is_calibrated else None
-        self._earlier: list[Region] = []
+        pool = forest_pool(model) if model.is_calibrated else None
+        self._kernel = backend.context_kernel(network, pool)
+        self._earlier = NO_HANDS
+        # Compile now, so that the first hand does not wait for it.
+        outlines(np.zeros((1, words_in(1)), np.uint64), 1, NO_HANDS.reach, 0, 0.0)
 
     def sightings(self, bgr: U8, is_new: bool) -> list[Sighting]:
         """`is_new` says that the last frame has nothing to do with this one."""
-        self._kernel.load(bgr)
-        hint = self._segmenter.probability(self._kernel.shrunk()) if self._segmenter else None
-        maps = self._kernel.segment(hint)
-        cell_size = np.array(bgr.shape[1::-1]) / (CELLS_ACROSS, CELLS_DOWN)
+        return self.batch_sightings([bgr], [is_new])[0]
+
+    def batch_sightings(
+        self, frames: Sequence[U8], are_new: Sequence[bool]
+    ) -> list[list[Sighting]]:
+        """What `sightings` gives for each in turn, but a GPU works ahead of the host."""
+        require(len({bgr.shape for bgr in frames}) <= 1, "the frames of a batch have one size")
+        return [
+            self.read(maps, frames[0].shape[1], is_new)
+            for maps, is_new in zip(self._kernel.segment(frames), are_new, strict=True)
+        ]
+
+    def read(self, maps: ContextMaps, width: int, is_new: bool) -> list[Sighting]:
+        """The host's share of the work on a frame."""
+        earlier = NO_HANDS if is_new else self._earlier
+        self._earlier = found = find_regions(maps.logits, earlier, self._is_calibrated)
+        across, down = width / CELLS_ACROSS, len(maps.hand_bits) / CELLS_DOWN
+        min_area = MIN_PIECE_CELLS * across * down
         sightings = []
-        earlier = [] if is_new else self._earlier
-        self._earlier = find_regions(maps.cells, earlier, is_calibrated=hint is not None)
-        for region in self._earlier:
-            if contours := _contours(region, maps.is_hand):
-                centre = tuple(((region.centre + 0.5) * cell_size - 0.5).tolist())
-                place, angle = region.placement(*cell_size.tolist())
+        for owner, region in enumerate(found.regions, start=1):
+            if contours := outlines(maps.hand_bits, width, found.reach, owner, min_area):
+                centre = ((region.x + 0.5) * across - 0.5, (region.y + 0.5) * down - 0.5)
+                place, angle = region.placement(across, down)
                 hand = Hand("left", region.confidence, centre, angle, contours)
                 sightings.append(Sighting(place, region.leftness, hand.with_side))
         return sightings
-
-
-def _contours(region: Region, is_hand: U8) -> list[I32]:
-    """Around the hand pixels that lie within the region's reach."""
-    height, width = is_hand.shape
-    x, y, across, down = cv2.boundingRect(region.reach)
-    left, right = x * width // CELLS_ACROSS, -(-(x + across) * width // CELLS_ACROSS)
-    top, bottom = y * height // CELLS_DOWN, -(-(y + down) * height // CELLS_DOWN)
-    pixels = cv2.resize(
-        region.reach[y : y + down, x : x + across],
-        (right - left, bottom - top),
-        interpolation=cv2.INTER_NEAREST,
-    )
-    cv2.bitwise_and(pixels, is_hand[top:bottom, left:right], dst=pixels)
-    contours, _ = cv2.findContours(
-        pixels, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE, offset=(left, top)
-    )
-    smallest = MIN_PIECE_CELLS * is_hand.size / (CELLS_ACROSS * CELLS_DOWN)
-    return [
-        np.asarray(each.reshape(-1, 2), np.int32)
-        for each in contours
-        if cv2.contourArea(each) >= smallest
-    ]

@@ -9,19 +9,24 @@ from handwire.color.model import ColorModel
 from handwire.color.tables import tabulate
 from handwire_kernels.arrays import U8
 from handwire_kernels.backend import Backend
+from handwire_kernels.color_layout import ForestPool
+
+
+def forest_pool(model: ColorModel) -> ForestPool:
+    count = min(model.settings.neighbours, len(model.forests))
+    weights = decaying_weights(count, model.settings.decay)
+    return ForestPool(tabulate(model.forests), model.histograms, weights)
 
 
 class Segmenter:
     def __init__(self, model: ColorModel, backend: Backend) -> None:
-        self._histograms = model.histograms
-        count = min(model.settings.neighbours, len(model.forests))
+        self._pool = forest_pool(model)
         self._decay = model.settings.decay
-        self._weights = decaying_weights(count, model.settings.decay)
-        self._kernel = backend.color_kernel(tabulate(model.forests))
+        self._kernel = backend.color_kernel(self._pool.tables)
 
     def probability(self, bgr: U8, without: int | None = None) -> U8:
         """(h, w), 0..255, valid until the next call. It does `without` one forest if it can."""
-        forests, weights = nearest(self._histograms, hsv_histogram(bgr)), self._weights
+        forests, weights = nearest(self._pool.histograms, hsv_histogram(bgr)), self._pool.weights
         if without is not None and len(forests) > 1:
             forests = forests[forests != without]
             weights = decaying_weights(min(len(weights), len(forests)), self._decay)

@@ -11,12 +11,27 @@ THREADS = 256
 STRIP_PIXELS = 1 << 18  # while the host stages one strip, the card takes the one before
 
 
-class TableKernel:
+class Fuser:
+    """The tables on the card."""
+
     def __init__(self, device: Device, tables: ColorTables) -> None:
         self._function = device.function(SOURCE, "fuse_tables", "PiPPPPiP")
         self._tables = [
             device.upload(array) for array in (tables.lab_of_bgr, tables.column_of, tables.columns)
         ]
+
+    def launch(
+        self, stream: Stream, bgr: int, pixels: int, choice: int, chosen: int, probability: int
+    ) -> None:
+        """`pixels` is a multiple of four, and `choice` the address of (forest, weight) pairs."""
+        quads = pixels // 4
+        arguments = (bgr, quads, *self._tables, choice, chosen, probability)
+        self._function.launch(stream, blocks_for(quads, THREADS), THREADS, *arguments)
+
+
+class TableKernel:
+    def __init__(self, device: Device, tables: ColorTables) -> None:
+        self._fuser = Fuser(device, tables)
         self.streams = [device.stream(), device.stream()]
         self._bgr = Buffer(device, np.uint8)
         self._probability = Buffer(device, np.uint8)
@@ -42,18 +57,8 @@ class TableKernel:
 
     def launch(self, stream: Stream, start: int, stop: int, chosen: int) -> None:
         """Classify pixels that are on the card already."""
-        quads = (stop - start) // 4
-        self._function.launch(
-            stream,
-            blocks_for(quads, THREADS),
-            THREADS,
-            self._bgr.address(3 * start),
-            quads,
-            *self._tables,
-            self._choice.address(),
-            chosen,
-            self._probability.address(start),
-        )
+        bgr, probability = self._bgr.address(3 * start), self._probability.address(start)
+        self._fuser.launch(stream, bgr, stop - start, self._choice.address(), chosen, probability)
 
     def _choose(self, forests: I32, weights: U32) -> None:
         chosen = forests.tobytes() + weights.tobytes()

@@ -1,5 +1,7 @@
-// The context network and the refinement of its edges. Twin of cpu/context.py; layouts are in
-// context_layout.py.
+// The context network. Twin of cpu/context.py; layouts are in context_layout.py. The grid has a
+// row of blocks for each frame, and each frame has `map_floats` of maps to itself.
+
+constexpr int INPUT_PIXELS = INPUT_HEIGHT * INPUT_WIDTH;
 
 struct Step {
     int height, width, inputs, channels, side, stride, dilation, rectified, halved, weights;
@@ -10,7 +12,8 @@ extern "C" __global__ void shrink(
     const unsigned char* __restrict__ bgr, int width, int height, unsigned char* __restrict__ shrunk)
 {
     const int i = blockIdx.x * blockDim.x + threadIdx.x;
-    if (i >= INPUT_HEIGHT * INPUT_WIDTH * 3) return;
+    if (i >= INPUT_PIXELS * 3) return;
+    bgr += (long long)blockIdx.y * height * width * 3;
     const int x = i / 3 % INPUT_WIDTH, y = i / 3 / INPUT_WIDTH;
     int total = SAMPLES * SAMPLES / 2;
 #pragma unroll
@@ -19,131 +22,110 @@ extern "C" __global__ void shrink(
         const int column = (2 * (SAMPLES * x + k % SAMPLES) + 1) * width / (2 * SAMPLES * INPUT_WIDTH);
         total += bgr[3 * (row * width + column) + i % 3];
     }
-    shrunk[i] = total / (SAMPLES * SAMPLES);
+    shrunk[blockIdx.y * INPUT_PIXELS * 3 + i] = total / (SAMPLES * SAMPLES);
 }
+
+__device__ inline float normalised(int byte) { return byte * (float)(2.0 / 255) - 1.0f; }
 
 // `hint` may be null.
 extern "C" __global__ void normalise(
-    const unsigned char* __restrict__ shrunk, const unsigned char* __restrict__ hint, float* __restrict__ maps)
+    const unsigned char* __restrict__ shrunk, const unsigned char* __restrict__ hint, int map_floats,
+    float* __restrict__ maps)
 {
     const int pixel = blockIdx.x * blockDim.x + threadIdx.x;
-    if (pixel >= INPUT_HEIGHT * INPUT_WIDTH) return;
+    if (pixel >= INPUT_PIXELS) return;
     const int x = pixel % INPUT_WIDTH + BORDER, y = pixel / INPUT_WIDTH + BORDER;
-    float* values = maps + (y * (INPUT_WIDTH + 2 * BORDER) + x) * INPUT_CHANNELS;
-    for (int channel = 0; channel < 3; ++channel) values[channel] = shrunk[3 * pixel + channel] * (float)(2.0 / 255) - 1.0f;
-    values[3] = hint ? hint[pixel] * (float)(2.0 / 255) - 1.0f : 0.0f;
+    const int at = blockIdx.y * INPUT_PIXELS + pixel;
+    const unsigned char* color = shrunk + 3 * at;
+    float4* input = (float4*)(maps + (long long)blockIdx.y * map_floats);
+    input[y * (INPUT_WIDTH + 2 * BORDER) + x] = {
+        normalised(color[0]), normalised(color[1]), normalised(color[2]), hint ? normalised(hint[at]) : 0.0f};
 }
 
-// The sum keeps the order of the CPU's, so only the loads can overlap: issue COUNT at once.
-template <int COUNT>
-__device__ inline float add_products(const float* values, const float* weights, int inputs, float sum)
+// Every place in the maps and weights that is read as four floats is a multiple of four.
+__device__ inline float4 four_at(const float* first) { return *(const float4*)first; }
+
+__device__ inline float4 add_scaled(float4 sums, float4 values, float scale)
 {
-    for (int i = 0; i < inputs; i += COUNT) {
-        float value[COUNT], weight[COUNT];
-#pragma unroll
-        for (int k = 0; k < COUNT; ++k) value[k] = values[i + k], weight[k] = weights[(i + k) * LANES];
-#pragma unroll
-        for (int k = 0; k < COUNT; ++k) sum = fmaf(value[k], weight[k], sum);
-    }
-    return sum;
+    return {fmaf(values.x, scale, sums.x), fmaf(values.y, scale, sums.y),
+            fmaf(values.z, scale, sums.z), fmaf(values.w, scale, sums.w)};
 }
 
-// A thread takes one channel of one pixel.
-extern "C" __global__ void convolve(
-    const Step* __restrict__ steps, int index, const float* __restrict__ weights, float* maps)
+// Bilinear where the added map is half the size.
+__device__ inline float4 add_map(const Step& step, const float* maps, int y, int x, int channel, float4 sums)
 {
-    const Step step = steps[index];
-    const int output = blockIdx.x * blockDim.x + threadIdx.x;
-    if (output >= step.height * step.width * step.channels) return;
-    const int channel = output % step.channels;
-    const int x = output / step.channels % step.width, y = output / step.channels / step.width;
-    const int block_weights = step.side * step.side * step.inputs * LANES, reach = step.side / 2;
-
-    const float* weight = weights + step.weights + channel / LANES * block_weights + channel % LANES;
-    float sum = weights[step.weights + block_weights * (step.channels / LANES) + channel];
-    for (int dy = -reach; dy <= reach; ++dy) {
-        for (int dx = -reach; dx <= reach; ++dx, weight += step.inputs * LANES) {
-            const float* values = maps + step.source + (y * step.stride + dy * step.dilation) * step.source_row
-                                + (x * step.stride + dx * step.dilation) * step.inputs;
-            sum = step.inputs % LANES ? add_products<INPUT_CHANNELS>(values, weight, step.inputs, sum)
-                                      : add_products<LANES>(values, weight, step.inputs, sum);
-        }
-    }
-    if (step.added) {
-        const float* near_row = maps + step.added + (y >> step.halved) * step.added_row + channel;
-        const int near = (x >> step.halved) * step.channels;
-        sum = fmaf(near_row[near], step.halved ? 9.0f / 16 : 1.0f, sum);
-        if (step.halved) {
-            const int far_y = min(max(y + (y & 1) * 2 - 1, 0), step.height - 1) >> 1;
-            const int far = (min(max(x + (x & 1) * 2 - 1, 0), step.width - 1) >> 1) * step.channels;
-            const float* far_row = maps + step.added + far_y * step.added_row + channel;
-            sum = fmaf(near_row[far], 3.0f / 16, sum);
-            sum = fmaf(far_row[near], 3.0f / 16, sum);
-            sum = fmaf(far_row[far], 1.0f / 16, sum);
-        }
-    }
-    maps[step.target + y * step.target_row + x * step.channels + channel] = step.rectified ? fmaxf(sum, 0.0f) : sum;
+    const float* near_row = maps + step.added + (y >> step.halved) * step.added_row + channel;
+    const int near = (x >> step.halved) * step.channels;
+    if (!step.halved) return add_scaled(sums, four_at(near_row + near), 1.0f);
+    const int far_y = min(max(y + (y & 1) * 2 - 1, 0), step.height - 1) >> 1;
+    const int far = (min(max(x + (x & 1) * 2 - 1, 0), step.width - 1) >> 1) * step.channels;
+    const float* far_row = maps + step.added + far_y * step.added_row + channel;
+    sums = add_scaled(sums, four_at(near_row + near), 9.0f / 16);
+    sums = add_scaled(sums, four_at(near_row + far), 3.0f / 16);
+    sums = add_scaled(sums, four_at(far_row + near), 3.0f / 16);
+    return add_scaled(sums, four_at(far_row + far), 1.0f / 16);
 }
 
-extern "C" __global__ void read_cells(
-    const Step* __restrict__ steps, int last, const float* __restrict__ maps,
-    float* __restrict__ cells, float* __restrict__ lines)
-{
-    const int cell = blockIdx.x * blockDim.x + threadIdx.x;
-    if (cell >= CELLS_DOWN * CELLS_ACROSS) return;
-    const int x = cell % CELLS_ACROSS, y = cell / CELLS_ACROSS;
-    const int input_row = (INPUT_WIDTH + 2 * BORDER) * INPUT_CHANNELS;
-    const float* answers = maps + steps[last].target + y * steps[last].target_row + x * steps[last].channels;
-    float offset = answers[HAND];
-    for (int i = 0; i < ANSWERS; ++i) cells[cell * ANSWERS + i] = answers[i];
-    for (int channel = 0; channel < 3; ++channel) {
-        const float* top = maps + (2 * y + BORDER) * input_row + (2 * x + BORDER) * INPUT_CHANNELS + channel;
-        const float total = (top[0] + top[INPUT_CHANNELS]) + (top[input_row] + top[input_row + INPUT_CHANNELS]);
-        lines[4 * cell + channel] = answers[SLOPES + channel] * (float)(2.0 / 255);
-        offset -= answers[SLOPES + channel] * (total * 0.25f + 1.0f);
-    }
-    lines[4 * cell + 3] = offset;
-}
+// A *patch* is four pixels of a row by LANES channels, and four threads take four channels each:
+// eight loads feed 64 products. The deep layers have too few patches to fill a card, and long sums,
+// so each sum is also dealt out among 2**slice_bits threads, which add up in shared memory.
+struct Patch {
+    int y, x, channel;
 
-// The cells whose centres lie either side of a pixel, and its share of the second.
-struct Span {
-    int before, after;
-    float share;
-
-    __device__ Span(int pixel, int pixels, int cells)
+    __device__ Patch(const Step& step, int index)
     {
-        const int scaled = (2 * pixel + 1) * cells + pixels, span = scaled / (2 * pixels);
-        before = max(span - 1, 0), after = min(span, cells - 1);
-        share = (float)(scaled % (2 * pixels)) / (float)(2 * pixels);
+        const int across = step.width / 4;
+        x = index % across * 4, y = index / across % step.height, channel = index / across / step.height * LANES;
     }
 };
 
-extern "C" __global__ void refine(
-    const unsigned char* __restrict__ bgr, int width, int height, const float* __restrict__ cells,
-    const float* __restrict__ lines, unsigned char* __restrict__ is_hand)
+extern "C" __global__ void convolve(
+    const Step* __restrict__ steps, int index, int slice_bits, const float* __restrict__ weights,
+    int map_floats, float* maps)
 {
-    const int pixel = blockIdx.x * blockDim.x + threadIdx.x;
-    if (pixel >= width * height) return;
-    const Span across(pixel % width, width, CELLS_ACROSS), down(pixel / width, height, CELLS_DOWN);
-    const int top = down.before * CELLS_ACROSS, bottom = down.after * CELLS_ACROSS;
-    const int corners[4] = {top + across.before, top + across.after, bottom + across.before, bottom + across.after};
-    int hands = 0, backgrounds = 0;
+    static_assert(LANES == 16 && INPUT_CHANNELS == 4 && TILE % 4 == 0);
+    __shared__ float4 partial[4][CONVOLUTION_THREADS];
+    const Step step = steps[index];
+    maps += (long long)blockIdx.y * map_floats;
+    const int slices = 1 << slice_bits, patches = CONVOLUTION_THREADS / 4 >> slice_bits;
+    const int terms = step.side * step.side * step.inputs, quad = threadIdx.x % 4 * 4;
+
+    const Patch patch(step, blockIdx.x * patches + (threadIdx.x / 4 >> slice_bits));
+    float4 sums[4] = {};
+    if (patch.channel < step.channels) {
+        const int apart = step.stride * step.inputs, reach = step.side / 2;
+        const float* centre = maps + step.source + patch.y * step.stride * step.source_row + patch.x * apart;
+        const float* own_weights = weights + step.weights + patch.channel * terms + quad;
+#pragma unroll 2
+        for (int term = (threadIdx.x / 4 & (slices - 1)) * 4; term < terms; term += 4 * slices) {
+            const int tap = term / step.inputs, dy = tap / 3 - reach, dx = tap % 3 - reach;
+            const float* first = centre + step.dilation * (dy * step.source_row + dx * step.inputs) + term % step.inputs;
+            float4 weight[4];
 #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-        hands += cells[corners[i] * ANSWERS + HAND] > SURE;
-        backgrounds += cells[corners[i] * ANSWERS + HAND] < -SURE;
-    }
-    if (hands == 4 || backgrounds == 4) {
-        is_hand[pixel] = hands == 4;
-        return;
-    }
-    float terms[4];
+            for (int k = 0; k < 4; ++k) weight[k] = four_at(own_weights + (term + k) * LANES);
 #pragma unroll
-    for (int k = 0; k < 4; ++k) {
-        const float a = lines[4 * corners[0] + k], b = lines[4 * corners[1] + k];
-        const float first = a + down.share * (lines[4 * corners[2] + k] - a);
-        terms[k] = first + across.share * (b + down.share * (lines[4 * corners[3] + k] - b) - first);
+            for (int pixel = 0; pixel < 4; ++pixel) {
+                const float4 value = four_at(first + pixel * apart);
+                sums[pixel] = add_scaled(add_scaled(sums[pixel], weight[0], value.x), weight[1], value.y);
+                sums[pixel] = add_scaled(add_scaled(sums[pixel], weight[2], value.z), weight[3], value.w);
+            }
+        }
     }
-    const unsigned char* color = bgr + 3ll * pixel;
-    is_hand[pixel] = terms[3] + terms[0] * color[0] + terms[1] * color[1] + terms[2] * color[2] > 0;
+#pragma unroll
+    for (int pixel = 0; pixel < 4; ++pixel) partial[pixel][threadIdx.x] = sums[pixel];
+    __syncthreads();
+
+    // No layer reads the map that it writes, so blocks need no order.
+    for (int output = threadIdx.x; output < 16 * patches; output += CONVOLUTION_THREADS) {
+        const int local = output / 16, pixel = output / 4 % 4;
+        const Patch done(step, blockIdx.x * patches + local);
+        if (done.channel >= step.channels) break;
+        const int x = done.x + pixel, channel = done.channel + quad;
+        float4 total = four_at(weights + step.weights + terms * step.channels + channel);
+        for (int slice = 0; slice < slices; ++slice)
+            total = add_scaled(total, partial[pixel][(local * slices + slice) * 4 + quad / 4], 1.0f);
+        if (step.added) total = add_map(step, maps, done.y, x, channel, total);
+        if (step.rectified) total = {fmaxf(total.x, 0.0f), fmaxf(total.y, 0.0f), fmaxf(total.z, 0.0f), fmaxf(total.w, 0.0f)};
+        *(float4*)(maps + step.target + done.y * step.target_row + x * step.channels + channel) = total;
+    }
 }

@@ -43,10 +43,10 @@ class DepthKernels:
     def load(self, depth_mm: U16, camera: Camera) -> None:
         self._stream.synchronize()  # the last upload may still be reading the pinned buffer
         self._depth.send(self._stream, depth_mm)
-        self._shape, self._camera = depth_mm.shape, camera
+        self._frames, self._camera = depth_mm, camera  # held, as the upload may read it in place
 
     def seeds(self) -> Bool:
-        frames, height, width = self._shape
+        frames, height, width = self._frames.shape
         stride = seed_stride(self._camera)
         shape = (frames, height // stride, width // stride)
         cells = shape[0] * shape[1] * shape[2]
@@ -84,7 +84,12 @@ class DepthKernels:
         answers = self._answers.reserve(len(views) * outputs)
         if len(views):
             self._views.send(self._stream, views)
-            frames = (self._depth.address(), self._shape[2], self._shape[1], *self._camera)
+            frames = (
+                self._depth.address(),
+                self._frames.shape[2],
+                self._frames.shape[1],
+                *self._camera,
+            )
             function.launch(
                 self._stream,
                 len(views),

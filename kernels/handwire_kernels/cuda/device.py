@@ -1,5 +1,6 @@
 """The one place that calls PyCUDA. Its errors leave here as `BackendFaultError`."""
 
+import math
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -11,6 +12,8 @@ from numpy.typing import DTypeLike
 from handwire_kernels.arrays import Array
 from handwire_kernels.backend import BackendFaultError, BackendUnavailableError
 from handwire_kernels.cuda.sources import NVCC_OPTIONS, source_text
+
+STRIP_BYTES = 1 << 20  # while the host stages one strip, the card takes the one before
 
 
 class Device:
@@ -91,11 +94,24 @@ class Device:
             self.call(self._context.synchronize)
         return address
 
+    def pinned(self, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+        size_bytes = math.prod(shape) * np.dtype(dtype).itemsize
+        memory: Array = self.call(self.driver.pagelocked_empty, max(size_bytes, 1), np.uint8)
+        return memory[:size_bytes].view(dtype).reshape(shape)
+
+    def is_pinned(self, array: Array) -> bool:
+        owner: object = array
+        while isinstance(owner, np.ndarray):
+            owner = owner.base
+        return isinstance(owner, self.driver.PagelockedHostAllocation)
+
     def close(self) -> None:
         if not self._is_open:
             return
         self._is_open = False
         try:
+            with suppress(self.driver.Error):
+                self._context.synchronize()
             while self._allocations:
                 with suppress(self.driver.Error):
                     self._allocations.pop().free()
@@ -125,11 +141,18 @@ class Function:
         self._device.call(self._function.set_attribute, limit, self._device.shared_bytes)
 
     def launch(
-        self, stream: Stream, blocks: int, threads: int, *arguments: float, shared_bytes: int = 0
+        self,
+        stream: Stream,
+        blocks: int,
+        threads: int,
+        *arguments: float,
+        rows: int = 1,
+        shared_bytes: int = 0,
     ) -> None:
+        """The grid is `rows` of `blocks`."""
         self._device.call(
             self._function.prepared_async_call,
-            (blocks, 1),
+            (blocks, rows),
             (threads, 1, 1),
             stream.handle,
             *arguments,
@@ -137,8 +160,30 @@ class Function:
         )
 
 
+class Scratch:
+    """Bytes on the card alone. They start as zeros, and again whenever they grow."""
+
+    def __init__(self, device: Device) -> None:
+        self._device = device
+        self._size_bytes, self._address = 0, device.allocate(0)
+
+    def reserve(self, size_bytes: int) -> int:
+        """Make room, and return the address. Nothing may be using the old one."""
+        if size_bytes > self._size_bytes:
+            outgrown, self._address = (
+                self._address,
+                self._device.upload(np.zeros(size_bytes, np.uint8)),
+            )
+            self._size_bytes = size_bytes
+            self._device.free(outgrown)
+        return self._address
+
+
 class Buffer:
-    """A flat array on the card and its pinned twin on the host. It grows on demand."""
+    """A flat array on the card and its pinned twin on the host. It grows on demand.
+
+    Copies are asynchronous: wait for the stream before reserving or sending again.
+    """
 
     def __init__(self, device: Device, dtype: DTypeLike) -> None:
         self._device = device
@@ -148,29 +193,36 @@ class Buffer:
     def reserve(self, length: int) -> Array:
         """Make room, which may discard the contents, and return that much of the host array."""
         if length > len(self.host):
-            itemsize = self.host.itemsize
-            pinned = self._device.call(
-                self._device.driver.pagelocked_empty, length * itemsize, np.uint8
-            )
-            pinned.fill(0)
-            self.host = pinned.view(self.host.dtype)
-            self._device.free(self._address)
-            self._address = self._device.allocate(length * itemsize)
+            host = self._device.pinned((length,), self.host.dtype)
+            host.view(np.uint8).fill(0)
+            outgrown, self._address = self._address, self._device.allocate(host.nbytes)
+            self.host = host
+            self._device.free(outgrown)
         return self.host[:length]
 
     def address(self, index: int = 0) -> int:
         return self._address + index * self.host.itemsize
 
     def upload(self, stream: Stream, start: int, stop: int) -> None:
-        part = self.host[start:stop].view(np.uint8)
-        self._device.call(
-            self._device.driver.memcpy_htod_async, self.address(start), part, stream.handle
-        )
+        self._copy_up(stream, start, self.host[start:stop])
 
-    def send(self, stream: Stream, array: Array) -> None:
-        """Stage a whole array and upload it."""
-        self.reserve(array.size).reshape(array.shape)[:] = array
-        self.upload(stream, 0, array.size)
+    def send(self, stream: Stream, array: Array, start: int = 0) -> None:
+        """Upload a whole array. A pinned one is read in place: keep it until the stream is done."""
+        staged = self.reserve(start + array.size)[start:]
+        if not array.flags.c_contiguous:
+            staged.reshape(array.shape)[:] = array
+            self._copy_up(stream, start, staged)
+        elif array.dtype == staged.dtype and self._device.is_pinned(array):
+            self._copy_up(stream, start, array.reshape(-1))
+        else:
+            flat, strip = array.reshape(-1), STRIP_BYTES // staged.itemsize
+            for first in range(0, len(flat), strip):
+                staged[first : first + strip] = flat[first : first + strip]
+                self._copy_up(stream, start + first, staged[first : first + strip])
+
+    def _copy_up(self, stream: Stream, start: int, pinned: Array) -> None:
+        copy = self._device.driver.memcpy_htod_async
+        self._device.call(copy, self.address(start), pinned.view(np.uint8), stream.handle)
 
     def download(self, stream: Stream, start: int, stop: int) -> None:
         part = self.host[start:stop].view(np.uint8)

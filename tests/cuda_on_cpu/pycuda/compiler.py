@@ -11,6 +11,7 @@ from pycuda import driver
 
 HEADER = Path(__file__).parent.parent / "cuda_on_cpu.h"
 GXX = ["g++", "-std=c++17", "-O2", "-ffp-contract=off", "-fno-strict-aliasing", "-shared", "-fPIC"]
+TRAP_MISALIGNED = ["-fsanitize=alignment", "-fsanitize-undefined-trap-on-error"]  # as a card does
 
 
 @cache
@@ -21,7 +22,7 @@ def _build(source):
         library = f"{folder}/kernels.so"
         prelude = [f"-DSHARED_BYTES={driver.SHARED_BYTES}", "-include", HEADER]
         subprocess.run(
-            [*GXX, *prelude, "-fno-gnu-unique", "-x", "c++", "-", "-o", library],
+            [*GXX, *TRAP_MISALIGNED, *prelude, "-fno-gnu-unique", "-x", "c++", "-", "-o", library],
             input=source + exports,
             text=True,
             check=True,
@@ -54,7 +55,7 @@ class _Function:
         self._limits[attribute] = value
 
     def prepared_async_call(self, grid, block, stream, *arguments, shared_size):
-        if grid[0] < 1 or not 1 <= block[0] <= 1024 or shared_size > self._limits["shared"]:
+        if min(grid) < 1 or not 1 <= block[0] <= 1024 or shared_size > self._limits["shared"]:
             raise driver.Error("invalid launch")
         driver.count_launch()
         packed = [struct.pack(*pair) for pair in zip(self._types, arguments, strict=True)]
@@ -62,7 +63,7 @@ class _Function:
         sizes = (ctypes.c_int * len(packed))(*map(len, packed))
 
         def run():
-            if not self._launch(grid[0], block[0], shared_size, pointers, sizes, len(packed)):
+            if not self._launch(*grid, block[0], shared_size, pointers, sizes, len(packed)):
                 raise driver.Error("the arguments do not match the kernel's parameters")
 
         stream.enqueue(run)

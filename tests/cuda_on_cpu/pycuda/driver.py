@@ -7,7 +7,10 @@ every thread, except those that push and pop it.
 import ctypes
 import os
 import threading
+import time
+from collections import deque
 from types import SimpleNamespace
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -35,8 +38,8 @@ class _Thread(threading.local):
 
 _thread = _Thread()
 _allocations = {}
-
-
+_pinned = WeakValueDictionary()
+copies = deque(maxlen=100)  # for tests: "up" or "down", the host's address, and the bytes
 launches_towards_fault = 0
 
 
@@ -101,10 +104,23 @@ class Stream:
             self._queue.pop(0)()
 
 
+class Event:
+    def record(self, stream):
+        self._stream = stream
+        stream.enqueue(lambda: setattr(self, "_time_s", time.perf_counter()))
+
+    def synchronize(self):
+        self._stream.synchronize()
+
+    def time_since(self, start):
+        return 1000 * (self._time_s - start._time_s)
+
+
 class _Allocation:
     def __init__(self, size):
         self.size = size
-        self._bytes = np.full(size + GUARD_BYTES, POISON, np.uint8)
+        roomy = np.full(size + 2 * GUARD_BYTES, POISON, np.uint8)
+        self._bytes = roomy[-roomy.ctypes.data % GUARD_BYTES :]  # aligned as a card's are
         _allocations[int(self)] = self
 
     def __int__(self):
@@ -117,8 +133,20 @@ class _Allocation:
             raise AssertionError("a kernel wrote past its buffer")  # no Error: closing hides those
 
 
-class _Pinned(np.ndarray):
-    pass
+class PagelockedHostAllocation:
+    """As in PyCUDA, it is the `base` of a pinned array, and frees the memory when it goes."""
+
+    def __init__(self, memory):
+        self._memory = memory
+        self.__array_interface__ = memory.__array_interface__
+        _pinned[memory.ctypes.data] = self
+
+
+def _is_pinned(address, size):
+    return any(
+        start <= address and address + size <= start + allocation._memory.nbytes
+        for start, allocation in list(_pinned.items())
+    )
 
 
 def mem_alloc(size):
@@ -128,30 +156,40 @@ def mem_alloc(size):
 
 def pagelocked_empty(length, dtype):
     need_context()
-    return np.empty(length, dtype).view(_Pinned)
+    if not length:
+        raise LogicError("cuMemHostAlloc failed: invalid argument")
+    return np.asarray(PagelockedHostAllocation(np.empty(length, dtype)))
 
 
-def _check_copy(address, host, must_be_pinned):
+def _copier(direction, address, host, must_be_pinned):
+    """Like the driver, it holds addresses alone. They must still be good when it runs."""
     need_context()
-    if must_be_pinned and not isinstance(host, _Pinned):
-        raise Error("asynchronous copy with pageable memory")
-    if not host.flags.c_contiguous or not any(
-        start <= address and address + host.nbytes <= start + allocation.size
-        for start, allocation in list(_allocations.items())
-    ):
-        raise Error("copy outside an allocation")
+    if not host.flags.c_contiguous:
+        raise Error("copy of a strided array")
+    host_address, size = host.ctypes.data, host.nbytes
+
+    def copy():
+        if must_be_pinned and not _is_pinned(host_address, size):
+            raise Error("asynchronous copy with pageable or freed memory")
+        if not any(
+            start <= address and address + size <= start + allocation.size
+            for start, allocation in list(_allocations.items())
+        ):
+            raise Error("copy outside an allocation")
+        ends = (address, host_address) if direction == "up" else (host_address, address)
+        ctypes.memmove(*ends, size)
+        copies.append((direction, host_address, size))
+
+    return copy
 
 
 def memcpy_htod(address, host):
-    _check_copy(address, host, must_be_pinned=False)
-    ctypes.memmove(address, host.ctypes.data, host.nbytes)
+    _copier("up", address, host, must_be_pinned=False)()
 
 
 def memcpy_htod_async(address, host, stream):
-    _check_copy(address, host, must_be_pinned=True)
-    stream.enqueue(lambda: ctypes.memmove(address, host.ctypes.data, host.nbytes))
+    stream.enqueue(_copier("up", address, host, must_be_pinned=True))
 
 
 def memcpy_dtoh_async(host, address, stream):
-    _check_copy(address, host, must_be_pinned=True)
-    stream.enqueue(lambda: ctypes.memmove(host.ctypes.data, address, host.nbytes))
+    stream.enqueue(_copier("down", address, host, must_be_pinned=True))

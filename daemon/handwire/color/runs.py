@@ -1,0 +1,44 @@
+"""Runs of cells along a row: far fewer than the cells, so grouping them is cheap."""
+
+import numpy as np
+
+from handwire_kernels.arrays import I64
+from handwire_kernels.jit import jit
+
+# A table of runs has these columns, and is in reading order.
+ROW, FIRST, LAST = range(3)
+
+
+@jit
+def first_within(runs: I64, index: int, cells: int) -> int:
+    """The first run that is at most `cells` rows above this one."""
+    first = index
+    while first and runs[index, ROW] - runs[first - 1, ROW] <= cells:
+        first -= 1
+    return first
+
+
+@jit
+def are_within(runs: I64, one: int, other: int, cells: int) -> bool:
+    """Whether their columns come that near; neighbours are 1 apart."""
+    return bool(
+        runs[one, FIRST] - cells <= runs[other, LAST]
+        and runs[other, FIRST] - cells <= runs[one, LAST]
+    )
+
+
+@jit
+def connected(runs: I64) -> I64:
+    """For each run, the first run of its blob. Cells that meet at a corner are connected."""
+    parents = np.empty(len(runs), np.int64)
+    for index in range(len(runs)):
+        root = parents[index] = index
+        for other in range(first_within(runs, index, 1), index):
+            if are_within(runs, index, other, 1):
+                while parents[other] != other:
+                    other = parents[other]
+                root, later = min(root, other), max(root, other)
+                parents[later] = root
+    for index in range(len(runs)):
+        parents[index] = parents[parents[index]]
+    return parents
