@@ -1,7 +1,7 @@
 """What leaves the pipeline."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
 
@@ -46,7 +46,7 @@ class Hand:
         return list(cv2.boundingRect(np.concatenate(self.contours)))
 
     def with_side(self, side: Side) -> "Hand":
-        return replace(self, side=side)
+        return Hand(**vars(self) | {"side": side})  # `dataclasses.replace` is far slower
 
 
 @dataclass(frozen=True)
@@ -102,9 +102,12 @@ class Result:
             "angle": round(hand.angle, 3),
             "outline": outline.reshape(-1, 2).tolist(),
         }
-        for key in ("joints", "joint_velocities", "error", "pinch", "grab"):
-            if (value := getattr(hand, key)) is not None:
-                body[key] = np.round(value, 5).tolist()
+        for key in ("joints", "joint_velocities"):
+            if (array := getattr(hand, key)) is not None:
+                body[key] = array.round(5).tolist()
+        for key in ("error", "pinch", "grab"):
+            if (number := getattr(hand, key)) is not None:
+                body[key] = round(float(number), 5)
         if hand.palm:
             body["palm"] = {key: value.round(5).tolist() for key, value in vars(hand.palm).items()}
         return body

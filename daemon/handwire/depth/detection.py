@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from handwire.depth import views as geometry
-from handwire_kernels.arrays import F32, I32, U16, Array, Bool
+from handwire_kernels.arrays import F32, I64, U16, Array, Bool
 from handwire_kernels.backend import DepthKernel
 from handwire_kernels.jit import jit
-from handwire_kernels.pose_layout import Camera, GridNetwork, seed_stride
+from handwire_kernels.pose_layout import VIEW, Camera, GridNetwork, seed_stride
 
 OUTPUTS = 7  # of each network: the logit of a hand, then a step for `views.moved`
 CANDIDATES = 5
@@ -57,7 +57,7 @@ def detect(
     views = alignments(kernel, detector.aligner, views)[-1]
     views, logits = _advance(kernel, detector.verifier, views, VERIFIER_FLOOR, MAX_HANDS)
     is_hand = _believable(views, logits)
-    return views[is_hand], logits[is_hand]
+    return views.compress(is_hand), logits.compress(is_hand)
 
 
 @jit
@@ -84,36 +84,41 @@ def _advance(
     kernel: DepthKernel, reader: GridNetwork, views: Array, floor: float, limit: int
 ) -> tuple[Array, F32]:
     answers = kernel.inspect(views, reader)
-    logits = answers[:, 0].copy()
-    views = geometry.moved(views, answers[:, 1:].copy())
-    kept = _best_apart(views, logits, floor, limit)
-    return views[kept], logits[kept]
+    moved = np.empty(len(views), VIEW)
+    kept = _best_apart(views, answers, floor, limit, moved)
+    return moved.take(kept), answers[:, 0].take(kept)
 
 
 @jit
-def _best_apart(views: Array, logits: F32, floor: float, limit: int) -> I32:
-    """For each frame, the best views above `floor` that are not of one place."""
-    kept = np.empty(len(views), np.int32)
-    is_open = logits > floor
-    ranks = logits - views["centre"][:, 2] / DOUBT_MM
-    count, start = 0, 0
-    while start < len(views):
-        end = start
-        while end < len(views) and views[end]["frame"] == views[start]["frame"]:
-            end += 1
+def _best_apart(views: Array, answers: F32, floor: float, limit: int, moved: Array) -> I64:
+    """For each frame, the best views above `floor` that are not of one place once they have moved.
+
+    Only those above `floor` are written to `moved`.
+    """
+    kept, rivals = np.empty(len(views), np.int64), np.empty(len(views), np.int64)
+    ranks = np.empty(len(views), np.float64)
+    count = at = 0
+    while at < len(views):
+        frame, left = views[at]["frame"], 0
+        while at < len(views) and views[at]["frame"] == frame:
+            if answers[at, 0] > floor:
+                moved[at] = views[at]
+                geometry.move(moved[at], answers[at, 1:])
+                ranks[at] = answers[at, 0] - moved[at]["centre"][2] / DOUBT_MM
+                rivals[left], left = at, left + 1
+            at += 1
         for _ in range(limit):
-            best = -1
-            for i in range(start, end):
-                if is_open[i] and (best < 0 or ranks[i] > ranks[best]):
-                    best = i
-            if best < 0:
+            if not left:
                 break
-            kept[count] = best
-            count += 1
-            for i in range(start, end):
+            best = rivals[0]
+            for i in range(left):
+                best = rivals[i] if ranks[rivals[i]] > ranks[best] else best
+            kept[count], count = best, count + 1
+            before, left = left, 0
+            for i in range(before):
                 squared = 0.0
                 for axis in range(3):
-                    squared += (views[i]["centre"][axis] - views[best]["centre"][axis]) ** 2
-                is_open[i] &= squared > SAME_HAND_MM**2
-        start = end
+                    squared += (moved[rivals[i]]["centre"][axis] - moved[best]["centre"][axis]) ** 2
+                rivals[left] = rivals[i]
+                left += squared > SAME_HAND_MM**2
     return kept[:count]

@@ -1,13 +1,13 @@
 """The palm, pinch and grab of a skeleton."""
 
 import math
+from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 
 from handwire.depth.skeleton import DIGITS
 from handwire.result import Hand, Palm
-from handwire_kernels.arrays import F64
-from handwire_kernels.jit import jit
 
 NEEDED = (
     "wrist",
@@ -16,32 +16,48 @@ NEEDED = (
 )
 PINCHED, UNPINCHED = 0.3, 0.95  # from thumb tip to index tip, in lengths of the palm
 UNGRABBED_DEG, GRABBED_DEG = 25, 150  # from the palm's direction to the fingertips'
+TINY = 1e-9  # metres: it keeps every length above zero
+
+Vector = Sequence[float]  # plain floats, as NumPy is slow on three at a time
 
 
 def describe(hand: Hand, joint_names: tuple[str, ...]) -> None:
     """Fill in the hand's gestures, if its skeleton has the joints for them."""
-    if hand.joints is not None and set(NEEDED).issubset(joint_names):
-        joints = hand.joints[[joint_names.index(name) for name in NEEDED]]
-        position, direction, normal, hand.pinch, hand.grab = _measure(joints)
-        hand.palm = Palm(position, direction, normal if hand.side == "right" else -normal)
+    if hand.joints is None or not (rows := _rows_of(joint_names)):
+        return
+    points = hand.joints.tolist()
+    wrist, thumb_tip, *fingers = (points[row] for row in rows)
+    knuckles, dips, tips = fingers[0::3], fingers[1::3], fingers[2::3]
+    reach = [(a + b) / 2 - c for a, b, c in zip(knuckles[1], knuckles[2], wrist, strict=True)]
+    x, y, z = direction = _unit(reach)
+    a, b, c = (
+        _towards(knuckles[3], knuckles[0])
+        if hand.side == "right"
+        else _towards(knuckles[0], knuckles[3])
+    )
+    normal = _unit((b * z - c * y, c * x - a * z, a * y - b * x))
+    position = [start + 0.55 * along for start, along in zip(wrist, reach, strict=True)]
+    hand.palm = Palm(*np.array([position, direction, normal]))
 
-
-@jit
-def _measure(joints: F64) -> tuple[F64, F64, F64, float, float]:
-    wrist, thumb_tip, knuckles, tips = joints[0], joints[1], joints[2::3], joints[4::3]
-    reach = (knuckles[1] + knuckles[2]) / 2 - wrist
-    direction = reach / _length(reach)
-    normal = np.cross(knuckles[0] - knuckles[3], direction)
-    gap = _length(thumb_tip - tips[0]) / _length(reach)
+    gap = math.dist(thumb_tip, tips[0]) / math.hypot(*reach, TINY)
     curl_deg = 0.0
-    for last_bone in tips - joints[3::3]:
-        cosine = (last_bone * direction).sum() / _length(last_bone)
-        curl_deg += math.degrees(math.acos(min(max(cosine, -1), 1))) / len(tips)
-    pinch = min(max((UNPINCHED - gap) / (UNPINCHED - PINCHED), 0.0), 1.0)
-    grab = min(max((curl_deg - UNGRABBED_DEG) / (GRABBED_DEG - UNGRABBED_DEG), 0.0), 1.0)
-    return wrist + 0.55 * reach, direction, normal / _length(normal), pinch, grab
+    for a, b, c in map(_towards, dips, tips):
+        curl_deg += math.degrees(math.acos(min(max(a * x + b * y + c * z, -1), 1))) / len(tips)
+    hand.pinch = min(max((UNPINCHED - gap) / (UNPINCHED - PINCHED), 0.0), 1.0)
+    hand.grab = min(max((curl_deg - UNGRABBED_DEG) / (GRABBED_DEG - UNGRABBED_DEG), 0.0), 1.0)
 
 
-@jit
-def _length(vector: F64) -> float:
-    return math.sqrt(vector[0] ** 2 + vector[1] ** 2 + vector[2] ** 2 + 1e-18)
+@cache
+def _rows_of(joint_names: tuple[str, ...]) -> list[int]:
+    """Of the NEEDED joints; none unless all are there."""
+    return [joint_names.index(name) for name in NEEDED] if set(NEEDED) <= set(joint_names) else []
+
+
+def _unit(vector: Vector) -> Vector:
+    x, y, z = vector
+    length = math.hypot(x, y, z, TINY)
+    return x / length, y / length, z / length
+
+
+def _towards(start: Vector, end: Vector) -> Vector:
+    return _unit((end[0] - start[0], end[1] - start[1], end[2] - start[2]))

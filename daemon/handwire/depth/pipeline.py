@@ -8,7 +8,6 @@ import cv2
 import numpy as np
 
 from handwire.choices import Method
-from handwire.depth import gestures
 from handwire.depth import views as geometry
 from handwire.depth.detection import detect
 from handwire.depth.model import PoseModel
@@ -43,14 +42,12 @@ class DepthPipeline:
         self._kernel = backend.depth_kernel()
         # Compile now, so that no frame waits for it.
         self.find_skeletons(np.zeros((1, 8, 8), np.uint16), (100.0, 100.0, 4.0, 4.0))
-        names = model.skeleton.names
-        gestures.describe(Hand("left", 0, (0, 0), 0, [], joints=np.zeros((len(names), 3))), names)
 
     def find_skeletons(self, depth_mm: U16, camera: Camera) -> Skeletons:
         """For a (frames, h, w) batch; each frame stands alone."""
         views, _ = detect(self._kernel, self.model.detector, depth_mm, camera)
         # The model knows right hands only: try each hand as it is and mirrored.
-        both = views[np.arange(2 * len(views)) % max(len(views), 1)]
+        both = views.take(np.arange(2 * len(views)), mode="wrap")
         both["right"][len(views) :] *= -1
         poses = self._kernel.estimate(both, self.model.arrays)
         joints = (
@@ -77,12 +74,17 @@ class DepthPipeline:
 def _lean(views: Array, depth_mm: U16, camera: Camera) -> F32:
     """Log odds of left: an arm that reaches out from under the camera comes from its own side."""
     odds = np.zeros(len(views), np.float32)
-    for i, view in enumerate(views):
-        x, y, z = view["centre"] + FOREARM_MM * view["down"]
+    for i in range(len(views)):
+        view = views[i]
+        centre, (across, down, away) = view["centre"], view["down"]
+        x, y, z = (
+            centre[0] + FOREARM_MM * across,
+            centre[1] + FOREARM_MM * down,
+            centre[2] + FOREARM_MM * away,
+        )
         row, column = int(y / z * camera[1] + camera[3]), int(x / z * camera[0] + camera[2])
-        across, down, _ = view["down"]
         if down > 0 and 0 <= row < depth_mm.shape[1] and 0 <= column < depth_mm.shape[2]:
-            is_reaching = 0 < depth_mm[view["frame"], row, column] < view["centre"][2] - REACH_MM
+            is_reaching = 0 < depth_mm[view["frame"], row, column] < centre[2] - REACH_MM
             odds[i] = is_reaching * -MAX_LEAN * math.tanh(3 * across / math.hypot(across, down))
     return odds
 
@@ -118,9 +120,8 @@ def _silhouette(depth_mm: U16, pixels: F64, depths_mm: list[float], focal: float
     outline = hull - np.array([left, top], np.int32)
     cv2.fillConvexPoly(near, outline, (1,))
     cv2.polylines(near, [outline], True, (1,), 2 * margin + 1)
-    near &= (window > max(int(min(depths_mm) - 2 * FLESH_MM), 0)) & (
-        window < int(max(depths_mm) + FLESH_MM)
-    )
+    nearest, farthest = max(int(min(depths_mm) - 2 * FLESH_MM), 0), int(max(depths_mm) + FLESH_MM)
+    near &= (window > nearest) & (window < farthest)
     contours, _ = cv2.findContours(
         near, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE, offset=(left, top)
     )

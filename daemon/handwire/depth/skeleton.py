@@ -38,29 +38,43 @@ class Skeleton:
         return cls(names, bones.astype(np.int32), np.ascontiguousarray(shares.T, np.float32))
 
     def plausible(self, poses: F32) -> F32:
-        return _relax(poses.copy(), self.bones, self.shares)
+        by_joint = poses.transpose(1, 2, 0).copy()
+        _relax(by_joint, self.bones, self.shares)
+        return by_joint.transpose(2, 0, 1).copy()
 
 
 @jit
-def _relax(poses: F32, bones: I32, shares: F32) -> F32:
-    for pose in poses:
-        for _ in range(ROUNDS):
-            total = 0.0
-            for first, second in bones:
-                total += _length(pose, first, second)
-            for index, (first, second) in enumerate(bones):
-                length = _length(pose, first, second)
-                wanted = min(max(length, shares[index, 0] * total), shares[index, 1] * total)
-                for axis in range(3):
-                    pull = (pose[second, axis] - pose[first, axis]) * (1 - wanted / length) / 2
-                    pose[first, axis] += pull
-                    pose[second, axis] -= pull
-    return poses
+def _relax(points: F32, bones: I32, shares: F32) -> None:
+    """`points` is (joints, 3, poses), so that many poses share each instruction."""
+    count = points.shape[2]
+    totals, pulls = np.empty(count, np.float64), np.empty(count, np.float64)
+    for _ in range(ROUNDS):
+        for pose in range(count):
+            totals[pose] = 0
+        for bone in range(len(bones)):
+            first, second = np.uint64(bones[bone, 0]), np.uint64(bones[bone, 1])
+            for pose in range(count):
+                totals[pose] += _length(points, first, second, pose)
+        for bone in range(len(bones)):
+            first, second = np.uint64(bones[bone, 0]), np.uint64(bones[bone, 1])
+            least, most = shares[bone, 0], shares[bone, 1]
+            for pose in range(count):
+                length = _length(points, first, second, pose)
+                pulls[pose] = (
+                    1 - min(max(length, least * totals[pose]), most * totals[pose]) / length
+                )
+            for axis in range(3):
+                for pose in range(count):
+                    pull = (
+                        (points[second, axis, pose] - points[first, axis, pose]) * pulls[pose] / 2
+                    )
+                    points[first, axis, pose] += pull
+                    points[second, axis, pose] -= pull
 
 
 @jit
-def _length(pose: F32, first: int, second: int) -> float:
+def _length(points: F32, first: np.uint64, second: np.uint64, pose: int) -> float:
     squared = 1e-6
     for axis in range(3):
-        squared += (pose[first, axis] - pose[second, axis]) ** 2
+        squared += (points[first, axis, pose] - points[second, axis, pose]) ** 2
     return math.sqrt(squared)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from handwire_kernels.arrays import F32, F64, U16, Array, Bool
+from handwire_kernels.arrays import F32, F64, I64, U16, Array, Bool
 from handwire_kernels.jit import jit
 from handwire_kernels.pose_layout import VIEW, Camera
 
@@ -52,38 +52,53 @@ def aimed(centres_mm: F64, downs: F64, sizes: F64) -> Array:
     return views
 
 
-@jit
 def at_seeds(seeds: Bool, stride: int, depth_mm: U16, camera: Camera) -> Array:
-    fx, fy, cx, cy = camera
-    frames, rows, columns = np.nonzero(seeds)
-    views = np.zeros(len(frames), VIEW)
-    for i in range(len(views)):
-        u, v = columns[i] * stride + stride // 2, rows[i] * stride + stride // 2
-        z = float(depth_mm[frames[i], v, u])
-        _aim(views[i], (u - cx) / fx * z, (v - cy) / fy * z, z, (0.0, 1.0, 0.0), 1.0)
-        views[i]["frame"] = frames[i]
+    cells = np.flatnonzero(seeds)
+    views = np.empty(len(cells), VIEW)
+    _aim_at_cells(cells, seeds.shape[1], seeds.shape[2], stride, depth_mm, camera, views)
     return views
 
 
 @jit
-def moved(views: Array, steps: F32) -> Array:
+def _aim_at_cells(
+    cells: I64, rows: int, columns: int, stride: int, depth_mm: U16, camera: Camera, views: Array
+) -> None:
+    fx, fy, cx, cy = camera
+    for i in range(len(views)):
+        frame, row, column = (
+            cells[i] // columns // rows,
+            cells[i] // columns % rows,
+            cells[i] % columns,
+        )
+        u, v = column * stride + stride // 2, row * stride + stride // 2
+        z = float(depth_mm[frame, v, u])
+        _aim(views[i], (u - cx) / fx * z, (v - cy) / fy * z, z, (0.0, 1.0, 0.0), 1.0)
+        views[i]["frame"] = frame
+
+
+@jit
+def move(view: Any, step: F32) -> None:
     """A step is a shift (3), the new up (2), both in the view's terms, and the log of a zoom."""
+    centre, right, down = view["centre"], view["right"], view["down"]
+    closer = 1 + step[2] / view["distance"]
+    x = centre[0] * closer + step[0] * right[0] + step[1] * down[0]
+    y = centre[1] * closer + step[0] * right[1] + step[1] * down[1]
+    z = centre[2] * closer + step[0] * right[2] + step[1] * down[2]
+    across, along = -float(step[3]), -float(step[4])
+    new_down = (
+        across * right[0] + along * down[0],
+        across * right[1] + along * down[1],
+        across * right[2] + along * down[2],
+    )
+    size = math.sqrt(right[0] ** 2 + right[1] ** 2 + right[2] ** 2) * math.exp(min(step[5], 1))
+    _aim(view, x, y, z, new_down, size)
+
+
+@jit
+def moved(views: Array, steps: F32) -> Array:
     result = views.copy()
     for i in range(len(views)):
-        view, step = views[i], steps[i]
-        centre, right, down = view["centre"], view["right"], view["down"]
-        closer = 1 + step[2] / view["distance"]
-        x = centre[0] * closer + step[0] * right[0] + step[1] * down[0]
-        y = centre[1] * closer + step[0] * right[1] + step[1] * down[1]
-        z = centre[2] * closer + step[0] * right[2] + step[1] * down[2]
-        across, along = -float(step[3]), -float(step[4])
-        new_down = (
-            across * right[0] + along * down[0],
-            across * right[1] + along * down[1],
-            across * right[2] + along * down[2],
-        )
-        size = math.sqrt(right[0] ** 2 + right[1] ** 2 + right[2] ** 2) * math.exp(min(step[5], 1))
-        _aim(result[i], x, y, z, new_down, size)
+        move(result[i], steps[i])
     return result
 
 

@@ -27,7 +27,9 @@ class DepthKernels:
         return sampling.mark_seeds(self._depth_mm, self._focal, self._stride)
 
     def sample(self, views: Array, side: int = PATCH_SIDE, step_mm: float = PATCH_STEP_MM) -> I8:
-        return sampling.sample_views(self._depth_mm, self._camera, views, side, float(step_mm))
+        frames, height, width = self._depth_mm.shape
+        pixels = self._depth_mm.reshape(frames, height * width)
+        return sampling.sample_views(pixels, width, self._camera, views, side, float(step_mm))
 
     def inspect(self, views: Array, reader: GridNetwork) -> F32:
         grids = self.sample(views, reader.side, reader.step_mm)

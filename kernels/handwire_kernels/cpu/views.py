@@ -1,7 +1,5 @@
 """Seeds and view sampling. Twin of `mark_seeds` and `sample_view` in `cuda/depth.cu`."""
 
-from typing import Any
-
 import numpy as np
 
 from handwire_kernels.arrays import F32, I8, U16, Array, Bool
@@ -17,7 +15,7 @@ from handwire_kernels.pose_layout import (
     SEED_SPACING_MM,
 )
 
-f32, u64 = np.float32, np.uint64
+f32, u32, u64 = np.float32, np.uint32, np.uint64
 # Half a ring, in 64ths.
 RING = ((64, 0), (55, 32), (32, 55), (0, 64), (-32, 55), (-55, 32))
 
@@ -26,24 +24,32 @@ RING = ((64, 0), (55, 32), (32, 55), (0, 64), (-32, 55), (-55, 32))
 def mark_seeds(depth_mm: U16, focal: int, stride: int) -> Bool:
     frames, height, width = depth_mm.shape
     seeds = np.zeros((frames, height // stride, width // stride), np.bool_)
-    for frame, row, column in np.ndindex(seeds.shape):
-        y, x = row * stride + stride // 2, column * stride + stride // 2
-        depth = np.int64(depth_mm[frame, y, x])
-        if not NEAREST_MM <= depth <= FARTHEST_MM:
-            continue
-        spacing = max(1, (SEED_SPACING_MM * focal + depth * stride // 2) // (depth * stride))
-        if row % spacing or column % spacing:
-            continue
-        radius = RING_MM * focal // depth
-        bulges = 0
-        for across, down in RING:
-            dx, dy = across * radius >> 6, down * radius >> 6
-            # Inverse depth is linear on any plane, so a tilted desk does not bulge.
-            ends = _inverse(depth_mm, frame, x + dx, y + dy) + _inverse(
-                depth_mm, frame, x - dx, y - dy
-            )
-            bulges += int(ends < f32(2) / f32(depth + BULGE_MM))
-        seeds[frame, row, column] = bulges >= MIN_BULGES
+    # Division is slow, and few cells pass: tabulate what the first tests need.
+    spacings = np.empty(FARTHEST_MM + 1, np.uint32)
+    for depth in range(NEAREST_MM, FARTHEST_MM + 1):
+        spacings[depth] = max(
+            1, int((SEED_SPACING_MM * focal + depth * stride // 2) / (depth * stride))
+        )
+    suits_row = np.empty(spacings[NEAREST_MM] + 1, np.bool_)
+    for frame in range(frames):
+        for row in range(seeds.shape[1]):
+            for spacing in range(1, len(suits_row)):
+                suits_row[spacing] = u32(row) % u32(spacing) == 0
+            for column in range(seeds.shape[2]):
+                y, x = row * stride + stride // 2, column * stride + stride // 2
+                depth = depth_mm[u64(frame), u64(y), u64(x)]
+                if not (NEAREST_MM <= depth <= FARTHEST_MM and suits_row[spacings[depth]]):
+                    continue
+                if u32(column) % spacings[depth]:
+                    continue
+                radius, bulges = RING_MM * focal // depth, 0
+                for across, down in RING:
+                    dx, dy = across * radius >> 6, down * radius >> 6
+                    # Inverse depth is linear on any plane, so a tilted desk does not bulge.
+                    ends = _inverse(depth_mm, frame, x + dx, y + dy)
+                    ends += _inverse(depth_mm, frame, x - dx, y - dy)
+                    bulges += int(ends < f32(2) / f32(depth + BULGE_MM))
+                seeds[frame, row, column] = bulges >= MIN_BULGES
     return seeds
 
 
@@ -55,34 +61,59 @@ def _inverse(depth_mm: U16, frame: int, x: int, y: int) -> np.float32:
 
 
 @jit
-def sample_view(depth_mm: U16, camera: F32, view: Any, side: int, step_mm: float, out: I8) -> None:
-    """Fill the flat `out` with a side x side grid."""
-    _, height, width = depth_mm.shape
-    pixels = depth_mm[view["frame"]].reshape(-1)
-    centre, right, down, distance = view["centre"], view["right"], view["down"], view["distance"]
-    cx, cy, cz, rx, ry, rz = centre[0], centre[1], centre[2], right[0], right[1], right[2]
-    dx, dy, dz = down[0], down[1], down[2]
+def sample_views(
+    pixels: U16, width: int, camera: F32, views: Array, side: int, step_mm: float
+) -> I8:
+    """A flat grid for each view. Reading has a loop to itself, so that the others vectorise.
+
+    `pixels` has a row for each frame.
+    """
+    height = pixels.shape[1] // width
     fx, fy, left, top = camera[0], camera[1], camera[2] + f32(0.5), camera[3] + f32(0.5)
-    middle, step = f32(side - 1) * f32(0.5), f32(step_mm)
+    cells, middle, step = side * side, f32(side - 1) * f32(0.5), f32(step_mm)
+    us, vs, inverses = (
+        np.empty(cells, np.float32),
+        np.empty(cells, np.float32),
+        np.empty(cells, np.float32),
+    )
+    places, depths = np.empty(cells, np.uint32), np.empty(cells, np.uint16)
     for row in range(side):
-        v = (f32(row) - middle) * step
         for column in range(side):
-            u = (f32(column) - middle) * step
+            us[u64(row * side + column)] = (f32(column) - middle) * step
+            vs[u64(row * side + column)] = (f32(row) - middle) * step
+    grids = np.empty((len(views), cells), np.int8)
+    for index in range(len(views)):
+        view = views[index]
+        centre, right, down, distance = (
+            view["centre"],
+            view["right"],
+            view["down"],
+            view["distance"],
+        )
+        cx, cy, cz, rx, ry, rz = centre[0], centre[1], centre[2], right[0], right[1], right[2]
+        dx, dy, dz = down[0], down[1], down[2]
+        for i in range(cells):
+            u, v = us[i], vs[i]
             inverse = f32(1) / (cz + v * dz + u * rz)
             x = (cx + v * dx + u * rx) * inverse * fx + left
             y = (cy + v * dy + u * ry) * inverse * fy + top
-            inside = (inverse > 0) & (x >= 0) & (x < f32(width)) & (y >= 0) & (y < f32(height))
-            depth = pixels[u64(np.int32(y) * width + np.int32(x) if inside else 0)]
-            behind = (f32(depth) * inverse - f32(1)) * distance
-            behind = behind if inside & (depth > 0) & (behind < f32(FAR)) else f32(FAR)
-            out[u64(row * side + column)] = np.int32(max(behind, f32(-FAR)) + f32(FAR + 0.5)) - FAR
-
-
-@jit
-def sample_views(depth_mm: U16, camera: F32, views: Array, side: int, step_mm: float) -> I8:
-    grids = np.empty((len(views), side * side), np.int8)
-    for index in range(len(views)):
-        sample_view(depth_mm, camera, views[index], side, step_mm, grids[index])
+            inside = (
+                (inverse > f32(0))
+                & (x >= f32(0))
+                & (x < f32(width))
+                & (y >= f32(0))
+                & (y < f32(height))
+            )
+            places[i] = np.int32(y) * width + np.int32(x) if inside else 0
+            inverses[i] = inverse if inside else f32(0)
+        frame = u64(view["frame"])
+        for i in range(cells):
+            depths[i] = pixels[frame, places[i]]
+        for i in range(cells):
+            behind = (f32(depths[i]) * inverses[i] - f32(1)) * distance
+            is_near = (inverses[i] > f32(0)) & (depths[i] > 0) & (behind < f32(FAR))
+            behind = behind if is_near else f32(FAR)
+            grids[index, i] = np.int32(max(behind, f32(-FAR)) + f32(FAR + 0.5)) - FAR
     return grids
 
 
