@@ -8,6 +8,7 @@ from typing import Any
 import cv2
 import numpy as np
 
+from handwire.adam import VARIANCE_KEPT, adam_step
 from handwire.color.backprop import backpropagate, transposed
 from handwire.datasets.color import Example
 from handwire.datasets.masks import UNSIDED
@@ -67,23 +68,12 @@ def adapt(
     steps = min(STEPS_A_FRAME * len(lessons), MAX_STEPS)
     with ThreadPoolExecutor(WORKERS) as pool:
         for step in range(1, steps + 1):
-            gradient = sum(pool.map(lambda worker: worker.gradient(weights), workers))
+            gradient = np.sum(list(pool.map(_Worker.gradient, workers, [weights] * WORKERS)), 0)
             schedule = min(step / 10, 1 - step / (steps + 1))
-            _adam(weights, gradient, momentum, variance, rates, schedule * (1 - 0.99**step) ** 0.5)
+            adam_step(gradient, momentum, variance, schedule * (1 - VARIANCE_KEPT**step) ** 0.5)
+            weights -= rates * gradient
             progress("adapting", step, steps)
     return replace(network, weights=weights)
-
-
-@jit
-def _adam(
-    weights: F32, gradient: Any, momentum: F32, variance: F32, rates: F32, scale: float
-) -> None:
-    f32 = np.float32
-    for i in range(len(weights)):
-        value = gradient[i] + f32(1e-12)  # dead channels would otherwise sink to slow denormals
-        momentum[i] += f32(0.1) * (value - momentum[i])
-        variance[i] += f32(0.01) * (value * value - variance[i])
-        weights[i] -= f32(scale) * rates[i] * momentum[i] / (np.sqrt(variance[i]) + f32(1e-3))
 
 
 class _Worker:

@@ -12,10 +12,10 @@ MAX_GAP = 0.03  # of the frame's width, from a skeleton's centre to the mask
 
 def fuse(masks: list[Sighting], skeletons: list[Sighting], width: int) -> list[Sighting]:
     """At most two: first those that both saw, then those that depth saw."""
-    pairs = sorted(product(masks, skeletons), key=lambda pair: _gap(*pair))
+    pairs = [(_gap(*pair), *pair) for pair in product(masks, skeletons)]
     masks, skeletons, fused = list(masks), list(skeletons), []
-    for mask, skeleton in pairs:
-        if mask in masks and skeleton in skeletons and _gap(mask, skeleton) <= MAX_GAP * width:
+    for gap, mask, skeleton in sorted(pairs, key=lambda pair: pair[0]):
+        if mask in masks and skeleton in skeletons and gap <= MAX_GAP * width:
             masks.remove(mask)
             skeletons.remove(skeleton)
             fused.append(_joined(mask, skeleton))

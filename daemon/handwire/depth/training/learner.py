@@ -9,8 +9,8 @@ from itertools import pairwise
 
 import numpy as np
 
+from handwire.adam import MOMENTUM_KEPT, VARIANCE_KEPT, adam_step
 from handwire_kernels.arrays import F32, Array
-from handwire_kernels.jit import jit
 from handwire_kernels.pose_layout import Network
 
 BATCH = 1024
@@ -47,21 +47,10 @@ class _Layer:
             self._variance = np.square(change) @ self._variance
             self._basis = basis
         gradient = self._basis.T @ (self.inputs.T @ output_gradient)
-        _adam(gradient.ravel(), self._momentum.ravel(), self._variance.ravel(), step, rate)
+        scale = rate * (1 - VARIANCE_KEPT ** (step + 1)) ** 0.5 / (1 - MOMENTUM_KEPT ** (step + 1))
+        adam_step(gradient.ravel(), self._momentum.ravel(), self._variance.ravel(), scale)
         self.weights *= 1 - rate * DECAY
         self.weights -= self._basis @ gradient
-
-
-@jit
-def _adam(gradient: F32, momentum: F32, variance: F32, step: int, rate: float) -> None:
-    """Replace the gradient by the step to take."""
-    f32 = np.float32
-    scale = f32(rate * (1 - 0.99 ** (step + 1)) ** 0.5 / (1 - 0.9 ** (step + 1)))
-    for i in range(len(gradient)):
-        value = gradient[i] + f32(1e-12)  # dead neurons would otherwise sink to slow denormals
-        momentum[i] += f32(0.1) * (value - momentum[i])
-        variance[i] += f32(0.01) * (value * value - variance[i])
-        gradient[i] = scale * momentum[i] / (np.sqrt(variance[i]) + f32(1e-3))
 
 
 class Learner:
