@@ -46,7 +46,8 @@ class Hand:
         return list(cv2.boundingRect(np.concatenate(self.contours)))
 
     def with_side(self, side: Side) -> "Hand":
-        return Hand(**vars(self) | {"side": side})  # `dataclasses.replace` is far slower
+        fields: dict[str, Any] = {**vars(self), "side": side}
+        return Hand(**fields)  # `dataclasses.replace` is far slower
 
 
 @dataclass(frozen=True)

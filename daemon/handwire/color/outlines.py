@@ -9,10 +9,11 @@ import numpy as np
 from handwire_kernels.arrays import I32, I64, U8, U64
 from handwire_kernels.context_layout import CELLS_ACROSS, CELLS_DOWN, WORD_BITS
 from handwire_kernels.jit import jit
+from handwire_kernels.subroutine import subroutine
 
 u64 = np.uint64
 # The eight directions, anticlockwise from east.
-ACROSS, DOWN = (1, 1, 0, -1, -1, -1, 0, 1), (0, -1, -1, -1, 0, 1, 1, 1)
+ACROSS, DOWN = np.array([1, 1, 0, -1, -1, -1, 0, 1]), np.array([0, -1, -1, -1, 0, 1, 1, 1])
 EAST, WEST = 0, 4
 
 
@@ -35,8 +36,8 @@ def _outlines(
         cracks[i] = word = pixels[i] ^ (pixels[i] << u64(1) | pixels[i - 1] >> u64(WORD_BITS - 1))
         while word:
             word, crack_count = word & (word - u64(1)), crack_count + 1
-    # A border turns at most twice for each of its cracks.
-    points = np.empty((2 * crack_count, 2), np.int32)
+    # A border turns only at the pixel of a crack, or a diagonal step before or after it.
+    points = np.empty((3 * crack_count, 2), np.int32)
     starts = np.empty(crack_count + 1, np.int64)
     contours = starts[0] = 0
     for i in range(len(cracks)):
@@ -56,15 +57,22 @@ def _outlines(
     return points, starts[: contours + 1]
 
 
-@jit
+@subroutine
 def _window(hand_bits: U64, width: int, reach: U8, owner: int) -> tuple[U64, int, int, int]:
     """The pixels to outline, flat, with clear ones all round; its words a row; and its corner."""
     first_x, first_y, end_x, end_y = CELLS_ACROSS, CELLS_DOWN, 0, 0
     for y in range(CELLS_DOWN):
-        for x in range(CELLS_ACROSS):
-            if reach[y, x] == owner:
-                first_x, first_y = min(first_x, x), min(first_y, y)
-                end_x, end_y = max(end_x, x + 1), y + 1
+        first, last = CELLS_ACROSS, -1
+        for x in range(reach.shape[1]):  # with no branch, so that it vectorises
+            first = min(first, x if reach[y, x] == owner else CELLS_ACROSS)
+            last = max(last, x if reach[y, x] == owner else -1)
+        if last >= 0:
+            first_x, first_y, end_x, end_y = (
+                min(first_x, first),
+                min(first_y, y),
+                max(end_x, last + 1),
+                y + 1,
+            )
     height, across, down = len(hand_bits), end_x - first_x, end_y - first_y
     left, right = first_x * width // CELLS_ACROSS, -(-end_x * width // CELLS_ACROSS)
     top, bottom = first_y * height // CELLS_DOWN, -(-end_y * height // CELLS_DOWN)
@@ -75,15 +83,22 @@ def _window(hand_bits: U64, width: int, reach: U8, owner: int) -> tuple[U64, int
     for y in range(down):
         for i in range(words):
             allowed[i] = 0
-        for x in range(across):
-            if reach[first_y + y, first_x + x] == owner:
-                at = left - (-x * (right - left) // across)
-                end = left - (-(x + 1) * (right - left) // across)
+        x = 0
+        while x < across:
+            first = x
+            while x < across and reach[u64(first_y + y), u64(first_x + x)] == owner:
+                x += 1
+            if x > first:
+                at, end = (
+                    left - (-first * (right - left) // across),
+                    left - (-x * (right - left) // across),
+                )
                 while at < end:
                     count = min(end - at, WORD_BITS - at % WORD_BITS)
                     ones = ~u64(0) >> u64(WORD_BITS - count)
                     allowed[at // WORD_BITS - first_word] |= ones << u64(at % WORD_BITS)
                     at += count
+            x += 1
         for row in range(-(-y * (bottom - top) // down), -(-(y + 1) * (bottom - top) // down)):
             for i in range(words):
                 word = hand_bits[u64(top + row), u64(first_word + i)]
@@ -91,12 +106,12 @@ def _window(hand_bits: U64, width: int, reach: U8, owner: int) -> tuple[U64, int
     return pixels, words + 1, (first_word - 1) * WORD_BITS, top - 1
 
 
-@jit
+@subroutine
 def _is_set(bits: U64, at: int) -> bool:
     return bool(bits[u64(at) // u64(WORD_BITS)] >> (u64(at) % u64(WORD_BITS)) & u64(1))
 
 
-@jit
+@subroutine
 def _follow(
     pixels: U64, cracks: U64, row: int, crack: int, points: I32, count: int
 ) -> tuple[int, float]:
@@ -118,7 +133,7 @@ def _follow(
             heading = (heading + 1) & 7
             if _is_set(pixels, at + ACROSS[heading] + DOWN[heading] * row):
                 break
-            if heading in (EAST, WEST):
+            if heading % 4 == 0:  # east or west
                 passed = u64(at + (heading == EAST))
                 cracks[passed // u64(WORD_BITS)] &= ~(u64(1) << passed % u64(WORD_BITS))
         else:  # a lone pixel

@@ -14,6 +14,7 @@ from handwire.color.runs import FIRST, LAST, ROW, are_within, connected, first_w
 from handwire_kernels.arrays import F32, F64, I64, U8
 from handwire_kernels.context_layout import CELLS_ACROSS, CELLS_DOWN
 from handwire_kernels.jit import jit
+from handwire_kernels.subroutine import subroutine
 
 MIN_PIECE_CELLS = 6
 MIN_HAND_CELLS = 20  # about 0.2% of the frame
@@ -108,7 +109,7 @@ def _find(logits: F32, earlier: U8, pull: float, is_calibrated: bool, reach: U8)
     return regions[:count]
 
 
-@jit
+@subroutine
 def _runs(logits: F32, earlier: U8, pull: float) -> tuple[I64, F64]:
     """And their sums. `pull` is added to the leftness of cells that the first earlier hand
     reached, and taken from the second's.
@@ -143,12 +144,12 @@ def _runs(logits: F32, earlier: U8, pull: float) -> tuple[I64, F64]:
     return runs[: run + 1], sums[: run + 1]
 
 
-@jit
+@subroutine
 def _sigmoid(logit: np.float32) -> float:
     return 1 / (1 + math.exp(-logit))
 
 
-@jit
+@subroutine
 def _totals(sums: F64, labels: I64) -> F64:
     """A row for each label. A run labelled -1 belongs to nothing."""
     totals = np.zeros((2 * len(labels), SUMS), np.float64)
@@ -159,7 +160,7 @@ def _totals(sums: F64, labels: I64) -> F64:
     return totals
 
 
-@jit
+@subroutine
 def _largest_first(totals: F64) -> I64:
     """The labels that have any area. Numba's own sort takes seconds to compile."""
     order, count = np.empty(len(totals), np.int64), 0
@@ -172,7 +173,7 @@ def _largest_first(totals: F64) -> I64:
     return order[:count]
 
 
-@jit
+@subroutine
 def _pieces(runs: I64, sums: F64) -> I64:
     """Each run's piece."""
     labels = connected(runs)
@@ -185,7 +186,7 @@ def _pieces(runs: I64, sums: F64) -> I64:
     return labels
 
 
-@jit
+@subroutine
 def _joined(runs: I64, sums: F64, pieces: I64) -> tuple[I64, F64]:
     """Each piece joins a larger one of its side that is close by.
 
@@ -215,7 +216,7 @@ def _joined(runs: I64, sums: F64, pieces: I64) -> tuple[I64, F64]:
     return groups, leftness
 
 
-@jit
+@subroutine
 def _measure(runs: I64, groups: I64, group: int, logits: F32, shape: F64) -> None:
     """Fill in a `Region`'s fields from `x` on."""
     area = sum_x = sum_y = xx = xy = yy = 0
@@ -253,7 +254,7 @@ def _measure(runs: I64, groups: I64, group: int, logits: F32, shape: F64) -> Non
                 )
 
 
-@jit
+@subroutine
 def _claim(runs: I64, groups: I64, group: int, margin: int, owner: int, reach: U8) -> None:
     """Mark the free cells within `margin` of a group."""
     for run in range(len(runs)):

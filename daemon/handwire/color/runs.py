@@ -3,13 +3,13 @@
 import numpy as np
 
 from handwire_kernels.arrays import I64
-from handwire_kernels.jit import jit
+from handwire_kernels.subroutine import subroutine
 
 # A table of runs has these columns, and is in reading order.
 ROW, FIRST, LAST = range(3)
 
 
-@jit
+@subroutine
 def first_within(runs: I64, index: int, cells: int) -> int:
     """The first run that is at most `cells` rows above this one."""
     first = index
@@ -18,7 +18,7 @@ def first_within(runs: I64, index: int, cells: int) -> int:
     return first
 
 
-@jit
+@subroutine
 def are_within(runs: I64, one: int, other: int, cells: int) -> bool:
     """Whether their columns come that near; neighbours are 1 apart."""
     return bool(
@@ -27,7 +27,7 @@ def are_within(runs: I64, one: int, other: int, cells: int) -> bool:
     )
 
 
-@jit
+@subroutine
 def connected(runs: I64) -> I64:
     """For each run, the first run of its blob. Cells that meet at a corner are connected."""
     parents = np.empty(len(runs), np.int64)

@@ -8,6 +8,7 @@ import numpy as np
 
 from handwire_kernels.arrays import F32, I32
 from handwire_kernels.jit import jit
+from handwire_kernels.subroutine import subroutine
 
 DIGITS = ("thumb", "index", "middle", "ring", "little")
 MEDIAPIPE_JOINTS = (
@@ -72,7 +73,7 @@ def _relax(points: F32, bones: I32, shares: F32) -> None:
                     points[second, axis, pose] -= pull
 
 
-@jit
+@subroutine
 def _length(points: F32, first: np.uint64, second: np.uint64, pose: int) -> float:
     squared = 1e-6
     for axis in range(3):

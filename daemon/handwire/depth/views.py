@@ -8,6 +8,7 @@ import numpy as np
 from handwire_kernels.arrays import F32, F64, I64, U16, Array, Bool
 from handwire_kernels.jit import jit
 from handwire_kernels.pose_layout import VIEW, Camera
+from handwire_kernels.subroutine import subroutine
 
 MIN_SIZE, MAX_SIZE = 0.55, 1.75  # against an average adult's hand
 
@@ -24,7 +25,7 @@ def to_pixels(points: Array, camera: Camera) -> F64:
     return np.asarray(points[..., :2] / np.maximum(points[..., 2:], 1e-6) * camera[:2] + camera[2:])
 
 
-@jit
+@subroutine
 def _aim(
     view: Any, x: float, y: float, z: float, down: tuple[float, float, float], size: float
 ) -> None:
@@ -64,19 +65,27 @@ def _aim_at_cells(
     cells: I64, rows: int, columns: int, stride: int, depth_mm: U16, camera: Camera, views: Array
 ) -> None:
     fx, fy, cx, cy = camera
-    for i in range(len(views)):
-        frame, row, column = (
-            cells[i] // columns // rows,
-            cells[i] // columns % rows,
-            cells[i] % columns,
+    u32 = np.uint32  # it divides faster
+    pixels = np.empty((len(views), 3), np.int64)
+    for i in range(len(views)):  # a short loop, so that its cache misses overlap
+        frame = cells[i] // (rows * columns)
+        cell = u32(cells[i] - frame * rows * columns)
+        u, v = (
+            cell % u32(columns) * stride + stride // 2,
+            cell // u32(columns) * stride + stride // 2,
         )
-        u, v = column * stride + stride // 2, row * stride + stride // 2
-        z = float(depth_mm[frame, v, u])
+        views[i]["frame"], pixels[i, 0], pixels[i, 1], pixels[i, 2] = (
+            frame,
+            u,
+            v,
+            depth_mm[frame, v, u],
+        )
+    for i in range(len(views)):
+        u, v, z = pixels[i, 0], pixels[i, 1], float(pixels[i, 2])
         _aim(views[i], (u - cx) / fx * z, (v - cy) / fy * z, z, (0.0, 1.0, 0.0), 1.0)
-        views[i]["frame"] = frame
 
 
-@jit
+@subroutine
 def move(view: Any, step: F32) -> None:
     """A step is a shift (3), the new up (2), both in the view's terms, and the log of a zoom."""
     centre, right, down = view["centre"], view["right"], view["down"]

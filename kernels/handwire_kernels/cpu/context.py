@@ -28,6 +28,7 @@ from handwire_kernels.cpu.edges import refine
 from handwire_kernels.cpu.lanes import add_outer, add_scaled, load, load_tile, store, store_tile
 from handwire_kernels.cpu.light import hsv_histogram, nearest
 from handwire_kernels.jit import jit
+from handwire_kernels.subroutine import subroutine
 
 f32, u32, u64 = np.float32, np.uint32, np.uint64
 CACHE_LINE = 16  # floats
@@ -154,7 +155,7 @@ def _convolve_all(steps: Array, weights: F32, maps: F32) -> None:
         _convolve(step, weights, maps)
 
 
-@jit
+@subroutine
 def _convolve(step: Any, weights: F32, maps: F32) -> None:
     """TILE pixels by LANES channels at a time."""
     inputs, channels, side = np.int64(step["inputs"]), np.int64(step["channels"]), step["side"]
@@ -182,7 +183,7 @@ def _convolve(step: Any, weights: F32, maps: F32) -> None:
             _add_row(step, y, floor, maps)
 
 
-@jit
+@subroutine
 def _add_row(step: Any, y: int, floor: np.float32, maps: F32) -> None:
     """Bilinear where the added map is half the size."""
     channels, width, halved = np.int64(step["channels"]), step["width"], step["halved"]

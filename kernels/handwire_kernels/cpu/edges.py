@@ -20,6 +20,7 @@ from handwire_kernels.context_layout import (
     words_in,
 )
 from handwire_kernels.jit import jit
+from handwire_kernels.subroutine import subroutine
 
 f32, u64 = np.float32, np.uint64  # unsigned indices skip Numba's wrap-around test
 TERMS = 4  # of a logit as a line in 8-bit colour: three slopes, then an offset
@@ -35,7 +36,7 @@ def refine(rows: U8, shrunk: U8, cells: F32) -> ContextMaps:
     return ContextMaps(logits, hand_bits)
 
 
-@jit
+@subroutine
 def _spans(pixels: int, cells: int) -> tuple[I64, F32]:
     """The pixel at which each span starts, and each pixel's share of the cell after it."""
     starts, shares = np.empty(cells + 2, np.int64), np.empty(pixels, np.float32)
@@ -48,7 +49,7 @@ def _spans(pixels: int, cells: int) -> tuple[I64, F32]:
     return starts, shares
 
 
-@jit
+@subroutine
 def _line(shrunk: U8, cells: F32, y: int, x: int, lines: F32, corner: int) -> None:
     offset = cells[y, x, HAND]
     for channel in range(3):

@@ -3,8 +3,8 @@
 import numpy as np
 
 from handwire_kernels.arrays import F32, I8, I32
-from handwire_kernels.jit import jit
 from handwire_kernels.pose_layout import LAYERS, MAX_NEURONS, Network
+from handwire_kernels.subroutine import subroutine
 
 NetworkArrays = tuple[I32, I8, F32, F32]
 
@@ -13,14 +13,14 @@ def arrays_of(network: Network) -> NetworkArrays:
     return network.sizes, network.weights, network.scales, network.biases
 
 
-@jit
+@subroutine
 def scratch() -> tuple[F32, F32, I32]:
     """Activations, then two arrays that only `run_network` uses."""
     size = MAX_NEURONS + 4
-    return np.zeros(size, np.float32), np.zeros(size, np.float32), np.zeros(size, np.int32)
+    return np.empty(size, np.float32), np.empty(size, np.float32), np.empty(size, np.int32)
 
 
-@jit
+@subroutine
 def run_network(network: NetworkArrays, values: F32, sums: F32, rows: I32) -> None:
     """Replace the inputs in `values` by the outputs."""
     sizes, weights, scales, biases = network

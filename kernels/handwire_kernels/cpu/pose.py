@@ -18,6 +18,7 @@ from handwire_kernels.pose_layout import (
     Poses,
     Stage,
 )
+from handwire_kernels.subroutine import subroutine
 
 f32, u64 = np.float32, np.uint64
 
@@ -41,7 +42,7 @@ def answer(patches: I8, distances: F32, poses: F32, stage: Stage) -> F32:
     return _answer(patches, distances, poses, stage.probes, stage.reach_mm, network)
 
 
-@jit
+@subroutine
 def patch_at(patch: I8, x: int, y: int) -> int:
     inside = (u64(x) < u64(PATCH_SIDE)) & (u64(y) < u64(PATCH_SIDE))
     sample: int = patch[u64(y * PATCH_SIDE + x if inside else 0)]
@@ -53,7 +54,7 @@ def sip_pixel(position: int) -> int:
     return position // (SIP_STEPS_PER_MM * PATCH_STEP_MM) + PATCH_SIDE // 2
 
 
-@jit
+@subroutine
 def sip_feature(patch: I8, x: int, y: int, probes: I8) -> int:
     """Equation 2. The patch is already scaled by the depth of its centre."""
     return patch_at(patch, x + probes[0], y + probes[1]) - patch_at(
@@ -96,7 +97,7 @@ def vote(patches: I8, nodes: Array, roots: I32, joints: int) -> F32:
     return poses
 
 
-@jit
+@subroutine
 def joint_pixel(position: np.float32, depth: np.float32, distance: np.float32) -> np.int32:
     """Where a joint shows in the patch, with perspective, held to a little beyond the edge."""
     zoom = distance / max(distance + depth, f32(1)) * f32(1 / PATCH_STEP_MM)
@@ -104,13 +105,14 @@ def joint_pixel(position: np.float32, depth: np.float32, distance: np.float32) -
     return np.int32(min(pixel, f32(2 * PATCH_SIDE)) if pixel > 0 else f32(0)) - PATCH_SIDE // 2
 
 
-@jit
+@subroutine
 def stage_inputs(
     patch: I8, distance: np.float32, pose: F32, probes: I32, reach_mm: float, inputs: F32
 ) -> None:
     joints, reach = len(pose), f32(reach_mm)
-    anchors = np.full((joints + 1, 2), PATCH_SIDE // 2, np.int32)
-    depths = np.zeros(joints + 1, np.float32)
+    anchors, depths = np.empty((joints + 1, 2), np.int32), np.empty(joints + 1, np.float32)
+    anchors[joints, 0] = anchors[joints, 1] = PATCH_SIDE // 2
+    depths[joints] = 0
     for joint in range(joints):
         depths[joint] = pose[joint, 2]
         for axis in range(2):

@@ -14,6 +14,7 @@ from handwire_kernels.pose_layout import (
     RING_MM,
     SEED_SPACING_MM,
 )
+from handwire_kernels.subroutine import subroutine
 
 f32, u32, u64 = np.float32, np.uint32, np.uint64
 # Half a ring, in 64ths.
@@ -53,7 +54,7 @@ def mark_seeds(depth_mm: U16, focal: int, stride: int) -> Bool:
     return seeds
 
 
-@jit
+@subroutine
 def _inverse(depth_mm: U16, frame: int, x: int, y: int) -> np.float32:
     if 0 <= x < depth_mm.shape[2] and 0 <= y < depth_mm.shape[1] and depth_mm[frame, y, x]:
         return f32(1) / f32(depth_mm[frame, y, x])
@@ -117,7 +118,7 @@ def sample_views(
     return grids
 
 
-@jit
+@subroutine
 def grid_inputs(grid: I8, inputs: F32) -> None:
     for i in range(len(grid)):
         inputs[i] = f32(FAR - grid[i]) * f32(1 / FAR)

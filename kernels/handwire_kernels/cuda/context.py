@@ -143,7 +143,7 @@ class _Lane:
             stream.synchronize()
         self._frames = frames
         height, width, _ = frames[0].shape
-        self._bgr.reserve(count * frames[0].size)
+        self._bgr.grow(count * frames[0].size)
         for index, frame in enumerate(frames):
             self._bgr.send(stream, frame, index * frame.size)
         bgr = (self._bgr.address(), width, height)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -182,38 +182,57 @@ class Scratch:
 class Buffer:
     """A flat array on the card and its pinned twin on the host. It grows on demand.
 
-    Copies are asynchronous: wait for the stream before reserving or sending again.
+    Copies are asynchronous: wait for the stream before growing or sending again.
     """
 
     def __init__(self, device: Device, dtype: DTypeLike) -> None:
         self._device = device
-        self.host: Array = np.empty(0, dtype)
-        self._address = device.allocate(0)
+        self._dtype = np.dtype(dtype)
+        self._length, self._address = 0, device.allocate(0)
+
+    @cached_property
+    def host(self) -> Array:
+        """Made when first needed, as frames that are pinned already do without it."""
+        host = self._device.pinned((self._length,), self._dtype)
+        host.view(np.uint8).fill(0)
+        return host
+
+    def grow(self, length: int) -> None:
+        """Make room, which may discard the contents."""
+        if length > self._length:
+            outgrown, self._address = (
+                self._address,
+                self._device.allocate(length * self._dtype.itemsize),
+            )
+            self._length = length
+            vars(self).pop("host", None)
+            self._device.free(outgrown)
 
     def reserve(self, length: int) -> Array:
-        """Make room, which may discard the contents, and return that much of the host array."""
-        if length > len(self.host):
-            host = self._device.pinned((length,), self.host.dtype)
-            host.view(np.uint8).fill(0)
-            outgrown, self._address = self._address, self._device.allocate(host.nbytes)
-            self.host = host
-            self._device.free(outgrown)
+        """Grow, and return that much of the host array."""
+        self.grow(length)
         return self.host[:length]
 
     def address(self, index: int = 0) -> int:
-        return self._address + index * self.host.itemsize
+        return self._address + index * self._dtype.itemsize
 
     def upload(self, stream: Stream, start: int, stop: int) -> None:
         self._copy_up(stream, start, self.host[start:stop])
 
     def send(self, stream: Stream, array: Array, start: int = 0) -> None:
         """Upload a whole array. A pinned one is read in place: keep it until the stream is done."""
-        staged = self.reserve(start + array.size)[start:]
+        self.grow(start + array.size)
+        if (
+            array.flags.c_contiguous
+            and array.dtype == self._dtype
+            and self._device.is_pinned(array)
+        ):
+            self._copy_up(stream, start, array.reshape(-1))
+            return
+        staged = self.host[start : start + array.size]
         if not array.flags.c_contiguous:
             staged.reshape(array.shape)[:] = array
             self._copy_up(stream, start, staged)
-        elif array.dtype == staged.dtype and self._device.is_pinned(array):
-            self._copy_up(stream, start, array.reshape(-1))
         else:
             flat, strip = array.reshape(-1), STRIP_BYTES // staged.itemsize
             for first in range(0, len(flat), strip):
