@@ -38,9 +38,10 @@ def pinned_copy(backend, frames):
     return np.stack(frames, out=pinned)
 
 
-def single_frames(backend, video, depths):
-    def ms(name, options, frames):
+def single_frames(video, depths):
+    def ms(name, options, frames, is_pinned=False):
         with Tracker(backend=name, **options) as tracker:
+            frames = pinned_copy(tracker, frames) if is_pinned else frames
             return np.median(times_ms(tracker.process, frames))
 
     calibrated = replace(shipped_model(ColorModel), is_calibrated=True)
@@ -50,7 +51,7 @@ def single_frames(backend, video, depths):
         ("Colour, 720p, calibrated", {"model": calibrated}, video, ""),
         ("Depth, 320x240", {"intrinsics": CVAR_CAMERA}, depths, ""),
     ]:
-        pinned = ms("cuda", options, pinned_copy(backend, frames))
+        pinned = ms("cuda", options, frames, is_pinned=True)
         pageable, cpu = ms("cuda", options, frames), ms("cpu", options, frames)
         rows.append((name, pinned, pageable, cpu, cpu / pinned, target))
     table(
@@ -218,7 +219,7 @@ def main():
         return
     with closing(CudaBackend()) as backend:
         print(f"\n{backend.hardware}")
-        single_frames(backend, video, depths)
+        single_frames(video, depths)
         batches(backend, video, depths, options.repeats)
         forests(backend, video, options.repeats)
 

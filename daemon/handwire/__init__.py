@@ -12,6 +12,10 @@ if TYPE_CHECKING:
     from handwire.sources import open_source as open_source
     from handwire.tracker import Tracker as Tracker
 
+# glibc hands a freed frame back to the kernel, and then pays 1.5 ms of page faults for the next.
+# Once it has seen a block this large freed, it keeps smaller ones: see mallopt(3).
+bytes(31 << 20)
+
 # Imported on first use, so that `handwire --help` does not wait for NumPy and Numba.
 _HOMES = {
     "Frame": "frame",

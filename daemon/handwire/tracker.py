@@ -7,6 +7,8 @@ from functools import cached_property
 from os import PathLike
 from typing import Self
 
+from numpy.typing import DTypeLike
+
 from handwire.backends import open_backend
 from handwire.choices import BackendName, Method
 from handwire.color.context_pipeline import ContextPipeline
@@ -95,6 +97,10 @@ class Tracker:
     @property
     def backend_name(self) -> str:
         return self._backend.name
+
+    def frame_memory(self, shape: tuple[int, ...], dtype: DTypeLike = "uint8") -> Array:
+        """An empty array from which a GPU reads frames with no extra copy."""
+        return self._backend.frame_memory(shape, dtype)
 
     def prepare(self, frame: Frame) -> None:
         """Load and compile what frames like this one need, so that the first is not late."""

@@ -7,7 +7,6 @@ from contextlib import suppress
 
 import av
 from av.container import InputContainer
-from av.video.reformatter import VideoReformatter
 from av.video.stream import VideoStream
 
 from handwire.clock import steady_unix_s
@@ -15,7 +14,7 @@ from handwire.errors import HandwireError
 from handwire.frame import Frame
 from handwire.sources.address import Address
 from handwire.sources.base import STALL_S, Arrival, LiveSource, SourceStalledError
-from handwire.sources.video import DECODER_OPTIONS, VideoFile, upright_bgr, video_track
+from handwire.sources.video import DECODER_OPTIONS, Converter, VideoFile, video_track
 
 OPEN_S = 5.0
 MAX_HELD_PACKETS = 300  # a camera that never sends another key frame is decoded as it comes
@@ -86,7 +85,7 @@ class _LazyDecoder:
 
     def __init__(self, track: VideoStream, has_clock: bool) -> None:
         self._codec, self._has_clock = track.codec_context, has_clock
-        self._reformatter = VideoReformatter()
+        self._converter = Converter()
         self._held: list[av.Packet[VideoStream]] = []
         self._origin_s = 0.0  # Unix time at the stream's time zero
 
@@ -113,4 +112,4 @@ class _LazyDecoder:
             if abs(self._origin_s + stream_s - time_s) > MAX_DRIFT_S:
                 self._origin_s = time_s - stream_s
             time_s = self._origin_s + stream_s
-        return Frame(upright_bgr(decoded[0], self._reformatter), time_s=time_s)
+        return Frame(self._converter.upright_bgr(decoded[0]), time_s=time_s)

@@ -48,7 +48,7 @@ class VideoFile(FileSource):
     def _decode(self, container: InputContainer) -> Iterator[Frame]:
         stream = video_track(container)
         self.frame_count = stream.frames or None
-        reformatter = VideoReformatter()  # shared, so that its set-up is paid once
+        converter = Converter()
         index, time_s, lasts_s = 0, 0.0, 0.0
         try:
             for packet in container.demux(stream):
@@ -58,7 +58,7 @@ class VideoFile(FileSource):
                     has_time = decoded.pts is not None
                     time_s = decoded.time if has_time else index / float(stream.guessed_rate or 30)
                     lasts_s = float((decoded.duration or 0) * (stream.time_base or 0))
-                    yield Frame(upright_bgr(decoded, reformatter), index=index, time_s=time_s)
+                    yield Frame(converter.upright_bgr(decoded), index=index, time_s=time_s)
                     index += 1
         except av.FFmpegError as error:
             raise HandwireError(f"damaged after {index} frames ({error.strerror})") from error
@@ -81,10 +81,21 @@ def video_track(container: InputContainer) -> VideoStream:
     return stream
 
 
-def upright_bgr(decoded: av.VideoFrame, reformatter: VideoReformatter) -> U8:
-    check_size(decoded.width, decoded.height)
-    image = reformatter.reformat(decoded, format="bgr24", threads=1).to_ndarray()
-    return np.ascontiguousarray(np.rot90(image, round(decoded.rotation / 90)), np.uint8)
+class Converter:
+    """One video's frames as upright BGR."""
+
+    def __init__(self) -> None:
+        self._reformatter = VideoReformatter()  # shared, so that its set-up is paid once
+        self._turns: int | None = None
+
+    def upright_bgr(self, decoded: av.VideoFrame) -> U8:
+        check_size(decoded.width, decoded.height)
+        if self._turns is None:  # asking ties a frame in a cycle, which keeps its pixels alive
+            self._turns = round(decoded.rotation / 90)
+        image = self._reformatter.reformat(decoded, format="bgr24", threads=1).to_ndarray()
+        return np.ascontiguousarray(
+            np.rot90(image, self._turns) if self._turns else image, np.uint8
+        )
 
 
 def _declared_end_s(stream: VideoStream) -> float:
