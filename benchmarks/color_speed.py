@@ -1,10 +1,14 @@
-"""The fused probability map on one CPU thread, beside scikit-learn and TL2cgen."""
+"""The fused probability map on one CPU thread, beside other engines for the same forests."""
 
 import itertools
 import tempfile
+from importlib.util import find_spec
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
+import onnxruntime
+import skl2onnx
 import tl2cgen
 import treelite
 
@@ -23,6 +27,21 @@ def compile_with_tl2cgen(regressor):
         library = f"{folder}/forest.so"
         tl2cgen.export_lib(treelite.sklearn.import_model(regressor), "gcc", library)
         return tl2cgen.Predictor(library, nthread=1)
+
+
+def load_in_onnx_runtime(regressor):
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    graph = skl2onnx.to_onnx(regressor, np.zeros((1, 3), np.float32)).SerializeToString()
+    session = onnxruntime.InferenceSession(graph, options)
+    return SimpleNamespace(predict=lambda lab: session.run(None, {"X": lab})[0])
+
+
+def load_in_nvforest(regressor):
+    import nvforest
+
+    forest = nvforest.load_from_sklearn(regressor, device="gpu", precision="single")
+    return SimpleNamespace(predict=lambda lab: forest.predict(lab).get())
 
 
 def main():
@@ -45,7 +64,8 @@ def main():
     segmenter = Segmenter(model, CpuBackend())
     kernel, weights = CpuBackend().color_kernel(tabulate(model.forests)), decaying_weights(K, 0.9)
     turns = itertools.cycle([1, -1])
-    sklearn = fuse_with(regressors, lambda lab: lab.astype(np.float32))
+    sklearn = fuse_with(regressors, np.float32)
+    onnx = fuse_with(list(map(load_in_onnx_runtime, regressors)), np.float32)
     engines = {  # the slow ones take every 100th frame, different ones each round
         "handwire": (segmenter.probability, 1),
         "handwire, other forests forced on every frame": (
@@ -53,9 +73,13 @@ def main():
             1,
         ),
         "TL2cgen": (fuse_with(compiled, lambda lab: tl2cgen.DMatrix(lab.astype(float))), 100),
+        "ONNX Runtime": (onnx, 100),
         "scikit-learn": (sklearn, 100),
         "reading the frame, for scale": (np.max, 1),
     }
+    if find_spec("nvforest"):
+        on_gpu = fuse_with(list(map(load_in_nvforest, regressors)), np.float32)
+        engines["nvForest, on the GPU, host memory to host memory"] = (on_gpu, 10)
     times = {name: [] for name in engines}
     for turn, (name, (engine, step)) in itertools.product(range(ROUNDS), engines.items()):
         times[name].extend(times_ms(engine, video[turn * step // ROUNDS :: step]))

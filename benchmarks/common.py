@@ -2,8 +2,10 @@
 
 import os
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
+import av
 import cv2
 import numpy as np
 
@@ -15,6 +17,7 @@ from handwire.datasets.color import read_color_datasets
 from handwire.parallel import on_all_cores
 
 HD = (1280, 720)
+FRESH = 90  # the kernels were tuned on the frames of each clip before this one
 
 
 def data_folder():
@@ -33,15 +36,37 @@ def kitchen_pool(size):
     return ColorModel(pool, histograms), regressors
 
 
-def kitchen_video(frames_a_clip=30, size=HD, swing=0.25):
+def kitchen_video(frames_a_clip=30, size=HD, swing=0.25, first=0):
     """Every clip in turn, enlarged, while the light swings up and down every two seconds."""
     index = 0
     for clip in sorted((data_folder() / "kitchen/clips").iterdir()):
         video = cv2.VideoCapture(str(clip))
+        for _ in range(first):
+            video.grab()
         for _ in range(frames_a_clip):
             frame = cv2.resize(video.read()[1], size, interpolation=cv2.INTER_CUBIC)
             yield cv2.convertScaleAbs(frame, alpha=1 + swing * np.sin(index * np.pi / 30))
             index += 1
+
+
+def write_h264(path, frames):
+    with av.open(str(path), "w") as container:
+        stream = container.add_stream("libx264", 30, {"preset": "fast"}, width=HD[0], height=HD[1])
+        for frame in frames:
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "bgr24")))
+        container.mux(stream.encode())
+    return path
+
+
+@contextmanager
+def on_cores(count):
+    """This thread, and whatever it starts."""
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, sorted(cores)[:count])
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, cores)
 
 
 def times_ms(work, items):

@@ -1,77 +1,136 @@
-"""Whole frames to results through the Python API, on one core, beside MediaPipe lite."""
+"""Frames to results through the Python API on one core: beside MediaPipe, and by width."""
 
-import os
+import json
 import subprocess
+import sys
 import tempfile
-from dataclasses import replace
+from collections import defaultdict
+from contextlib import contextmanager
+from dataclasses import astuple, replace
 from pathlib import Path
 
 import cv2
 import numpy as np
+from matplotlib.figure import Figure
 
-from common import data_folder, kitchen_video, table, times_ms
+from common import FRESH, HD, data_folder, kitchen_video, on_cores, table
 from handwire import Frame, Tracker, open_source
+from handwire.bench.stages import time_stages
+from handwire.bench.timing import Timing, resized, time_pipeline
 from handwire.color.model import ColorModel
 from handwire.datasets.pose import CVAR_CAMERA
 from handwire.models.store import shipped_model
 
 MEDIAPIPE = [Path(".venv-mediapipe/bin/python"), Path(__file__).with_name("mediapipe_peer.py")]
-FRAMES_A_CLIP, ROUNDS = 15, 3
+KINECT_CAMERA = (363.9, 363.9, 255.4, 206.3)
+FRAMES_A_CLIP, ROUNDS = 15, 7
+WIDTHS = (180, 320, 640, 960, 1280, 1920, 2560, 3840)
 
 
-def cvar_frames(zoom=1):
-    frames = []
-    for name in ("P1", "P4", "P6", "P7"):
-        frames += list(open_source(data_folder() / "cvar" / name, intrinsics=CVAR_CAMERA).frames())[
-            ::5
-        ]
-    enlarged = (frame.depth_mm.repeat(zoom, 0).repeat(zoom, 1) for frame in frames)
-    return [Frame(None, each, np.multiply(CVAR_CAMERA, zoom), still=True) for each in enlarged]
+def cvar_frames(first=0):
+    sequences = (data_folder() / "cvar" / name for name in ("P1", "P4", "P6", "P7"))
+    frames = (list(open_source(each, intrinsics=CVAR_CAMERA).frames()) for each in sequences)
+    return [frame for sequence in frames for frame in sequence[first::5]]
 
 
-def jobs():
+def fresh_video():
+    clips = kitchen_video(FRAMES_A_CLIP, swing=0, first=FRESH)
+    return [Frame(bgr, index=index, time_s=index / 30) for index, bgr in enumerate(clips)]
+
+
+@contextmanager
+def mediapipe(video):
+    """Gives a function that times it on that video: 0 is lite, and 1 full."""
+    with tempfile.NamedTemporaryFile(suffix=".npy") as clips:
+        images = [frame.color for frame in video]
+        np.save(clips.name, np.reshape(images, (-1, FRAMES_A_CLIP, *images[0].shape)))
+
+        def run(complexity):
+            command = [*MEDIAPIPE, clips.name, str(complexity)]
+            with on_cores(1):
+                printed = subprocess.check_output(command, stderr=subprocess.DEVNULL)
+            return Timing.of(*json.loads(printed))
+
+        yield run
+
+
+def jobs(video):
     """A name, a tracker's options, and frames."""
-    video = list(kitchen_video(FRAMES_A_CLIP, swing=0))
-    calibrated = replace(shipped_model(ColorModel), is_calibrated=True)
+    calibrated, depth = replace(shipped_model(ColorModel), is_calibrated=True), cvar_frames(first=2)
+    kinect = open_source(data_folder() / "kinect", intrinsics=KINECT_CAMERA)
+    two_hands = [replace(each, color=None) for each in open_source("generated-both:100").frames()]
     return [
         ("Colour, 720p", {}, video),
+        ("Colour, 720p, one hand", {}, [without_right_half(frame) for frame in video]),
+        (
+            "Colour, 720p, EgoHands",
+            {},
+            list(open_source(data_folder() / "egohands/frames").frames()),
+        ),
         ("Colour, 720p, calibrated", {"model": calibrated}, video),
         ("Colour, 720p, `--method paper`", {"method": "paper"}, video),
-        ("Colour, 360p", {}, list(kitchen_video(5, (640, 360), swing=0))),
-        ("Colour, 4K", {}, list(kitchen_video(2, (3840, 2160), swing=0))),
-        ("Depth, 320x240, one hand", {}, cvar_frames()),
-        ("Depth, 960x720, one hand", {}, cvar_frames(3)),
-        ("Depth, 640x360, two hands", {}, list(open_source("generated-depth:100").frames())),
+        ("Depth, 320x240, one hand", {}, depth),
+        ("Depth, 848x480, one hand", {}, [resized(frame, (848, 480)) for frame in depth]),
+        ("Depth, 848x480, two hands", {}, [resized(frame, (848, 480)) for frame in two_hands]),
+        ("Depth, 512x424, a whole person", {}, list(kinect.frames()) * 3),
     ]
 
 
-def pipeline_ms(backend, options, frames):
-    with Tracker(backend=backend, **options) as tracker:
-        return times_ms(lambda frame: tracker.process(frame).to_dict(), frames)
+def without_right_half(frame):
+    bgr = frame.color.copy()
+    bgr[:, HD[0] // 2 :] = 60
+    return replace(frame, color=bgr)
 
 
-def main():
-    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})  # MediaPipe's threads too
-    cv2.setNumThreads(1)
-    work, peer_ms = jobs(), []
-    times = {name: [] for name, *_ in work}
-    with tempfile.NamedTemporaryFile(suffix=".npy") as clips:
-        np.save(clips.name, np.reshape(work[0][2], (-1, FRAMES_A_CLIP, 720, 1280, 3)))
+def timed(options, frames):
+    with Tracker(backend="cpu", **options) as tracker, on_cores(1):
+        return time_pipeline(tracker, frames)
+
+
+def beside_mediapipe(video):
+    """Rounds take turns, and each figure is their median, so a busy spell favours neither side."""
+    work, rounds = jobs(video), defaultdict(list)
+    with mediapipe(video) as peer:
         for _ in range(ROUNDS):
-            peer_ms.append(
-                float(subprocess.check_output([*MEDIAPIPE, clips.name], stderr=subprocess.DEVNULL))
-            )
+            rounds["MediaPipe full, 720p"].append(astuple(peer(1)))
+            rounds["MediaPipe lite, 720p"].append(astuple(peer(0)))
             for name, options, frames in work:
-                times[name].extend(pipeline_ms("cpu", options, frames))
-    peer = np.mean(peer_ms)
-    rows = [
-        (name, np.mean(ms), np.percentile(ms, 99), peer / np.mean(ms)) for name, ms in times.items()
-    ]
-    table(
-        ["Pipeline", "Mean ms", "p99 ms", "MediaPipe lite's time over it"],
-        [*rows, ("MediaPipe lite, 720p", peer, "", 1)],
-    )
+                rounds[name].append(astuple(timed(options, frames)))
+    medians = {name: np.median(each, axis=0) for name, each in rounds.items()}
+    lite_ms = medians["MediaPipe lite, 720p"][2]
+    rows = [(name, *each, lite_ms / each[2]) for name, each in medians.items()]
+    table(["Pipeline", "p50 ms", "p99 ms", "CPU ms", "MediaPipe lite's time over it"], rows)
+    for name, _, frames in (work[0], work[5]):
+        with Tracker(backend="cpu") as tracker:
+            stages = [astuple(each) for each in time_stages(tracker, frames)]
+        table([name, "ms", "Share", "Floor ms"], stages)
+
+
+def curve(video, picture):
+    """The published method at each working width is the segmentation paper's curve."""
+    lines = {"Default method": [], "Published method, on every pixel": []}
+    for width in WIDTHS:
+        frames = [resized(frame, (width, width * 9 // 16)) for frame in video[:: 2 + width // 640]]
+        for times, options in zip(
+            lines.values(), ({}, {"method": "paper", "width": width}), strict=True
+        ):
+            times.append(np.median([timed(options, frames).p50_ms for _ in range(5)]))
+    table(["Width", *lines], zip(WIDTHS, *lines.values(), strict=True))
+    figure = Figure(figsize=(6.4, 3.6), layout="constrained")
+    axes = figure.subplots()
+    for name, times in lines.items():
+        axes.loglog(WIDTHS, times, "o-", label=name)
+    axes.set(xlabel="Frame width (pixels)", ylabel="Median ms a frame, one core")
+    axes.set_xticks(WIDTHS, map(str, WIDTHS))
+    axes.set_yticks(ticks := (0.5, 1, 2, 5, 10, 20, 50), map(str, ticks))
+    axes.minorticks_off()
+    axes.grid(alpha=0.3)
+    axes.legend()
+    figure.savefig(picture, dpi=110)
 
 
 if __name__ == "__main__":
-    main()
+    cv2.setNumThreads(1)
+    footage = fresh_video()
+    beside_mediapipe(footage)
+    curve(footage, sys.argv[1] if sys.argv[1:] else "docs/widths.png")

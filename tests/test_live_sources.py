@@ -113,6 +113,9 @@ def test_a_webcam_takes_a_size_and_a_rate(plug_in, serve, endpoint, control):
     elapsed_s = results[-1].time - results[1].time
     assert elapsed_s / (results[-1].frame - results[1].frame) > 0.08
     assert abs(results[-1].time - time.time()) < 30
+    time.sleep(1)
+    report = control.streams()["video97"]  # idle, it still takes each frame from the driver, once
+    assert report["idle"] and 0 < report["source_fps"] < 20
 
 
 def test_doctor_names_cameras_and_fixes(plug_in, start):

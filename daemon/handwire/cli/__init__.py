@@ -8,6 +8,7 @@ import threading
 import typer
 
 from handwire.cli import (
+    bench,
     calibrate,
     control,
     demo,
@@ -51,6 +52,7 @@ app.add_typer(train.app, name="train")
 app.add_typer(service.app, name="service")
 app.command()(keygen.keygen)
 app.command()(doctor.doctor)
+app.command()(bench.bench)
 
 
 def main() -> None:

@@ -13,7 +13,7 @@ from handwire.frame import Frame
 from handwire.sources.address import Address
 
 STALL_S = 2.0  # without a frame, after which a live source is opened anew
-WAIT_S = 0.2  # the longest that a live source should keep its thread without yielding
+WAIT_S = 0.2  # how long a live source waits for a frame before it yields
 
 # Decodes the frame that has just come, or gives None if it is damaged. It is called only for
 # frames that somebody wants, and before the next is asked for.
@@ -96,7 +96,7 @@ class LiveSource(ABC):
 def until_stalled(
     wait: Callable[[], Arrival | None], first_s: float = STALL_S
 ) -> Generator[Arrival | None, None, None]:
-    """`wait` takes about WAIT_S at most. A camera gets `first_s` to start."""
+    """`wait` gives None after a short silence. A camera gets `first_s` to start."""
     deadline_s = time.monotonic() + first_s
     while (arrival := wait()) or time.monotonic() < deadline_s:
         yield arrival

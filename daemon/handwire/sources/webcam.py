@@ -11,10 +11,11 @@ import cv2
 from handwire.clock import steady_unix_s
 from handwire.errors import HandwireError, require
 from handwire.frame import Frame, check_size
-from handwire.sources.base import WAIT_S, Arrival, LiveSource, until_stalled
+from handwire.sources.base import Arrival, LiveSource, until_stalled
 from handwire_kernels.arrays import U8
 
 START_S = 5.0  # some cameras settle their exposure before the first frame
+GRAB_S = 1  # OpenCV waits 10 s for a frame, unless the environment says otherwise
 ADVICE = {
     errno.ENOENT: "no such camera; `handwire doctor` lists them",
     errno.EACCES: "no permission to use it; join the `video` group and log in again",
@@ -33,13 +34,12 @@ class Webcam(LiveSource):
     def arrivals(self) -> Generator[Arrival | None, None, None]:
         check_access(self.address.target)
         cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)  # it logs at each retry
+        os.environ["OPENCV_VIDEOIO_V4L_SELECT_TIMEOUT"] = str(GRAB_S)
         camera = cv2.VideoCapture(self.address.target, cv2.CAP_V4L2)
         try:
             require(camera.isOpened(), "it gives no video, or another program is using it")
             self._choose_mode(camera)
             yield from until_stalled(lambda: _wait(camera), START_S)
-        except cv2.error as error:
-            raise HandwireError("it was unplugged, or another program is using it") from error
         finally:
             camera.release()
 
@@ -56,11 +56,17 @@ class Webcam(LiveSource):
 
 
 def _wait(camera: cv2.VideoCapture) -> Arrival | None:
-    if not cv2.VideoCapture.waitAny([camera], round(WAIT_S * 1e9))[0]:
+    asked_s = time.monotonic()
+    if not camera.grab():
+        has_waited = time.monotonic() - asked_s > GRAB_S / 2
+        require(has_waited, "it was unplugged, or another program is using it")
         return None
 
     def decode() -> Frame | None:
-        is_whole, bgr = camera.retrieve()
+        try:
+            is_whole, bgr = camera.retrieve()
+        except cv2.error:
+            return None
         # The driver's stamp is on the monotonic clock, if it keeps one.
         stamp_s = camera.get(cv2.CAP_PROP_POS_MSEC) / 1000
         time_s = steady_unix_s(stamp_s if 0 <= time.monotonic() - stamp_s < 1 else None)

@@ -1,0 +1,1 @@
+"""`bench`: times this machine. The scripts in `benchmarks/` build on it."""
