@@ -4,26 +4,31 @@ INSTALLED := .venv/installed
 
 .PHONY: demo test test-gpu lint bench color-model pose-model
 
-demo: $(INSTALLED)
-	$(BIN)/handwire demo
+demo: .venv/runs
+	$(BIN)/handwire demo $(if $(SOURCE),"$(SOURCE)")
 
 test: $(INSTALLED)
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 3 --dist worksteal
 
 test-gpu: $(INSTALLED)
 	$(BIN)/pip install --quiet --editable '.[cuda]'
-	$(BIN)/pytest --gpu -m cuda
+	$(BIN)/pytest --gpu -m cuda --numprocesses 4
+	$(BIN)/python benchmarks/gpu.py
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+	$(BIN)/hadolint Dockerfile
+	npx --yes --package typescript@5.9 tsc --allowJs --noEmit --strict --target es2022 \
+		clients/web/handwire.js
 
 bench: $(INSTALLED) .venv-mediapipe/installed
 	$(BIN)/pip install --quiet --editable '.[bench]'
-	$(BIN)/python benchmarks/pipeline_speed.py
-	$(BIN)/python benchmarks/color_speed.py
-	$(BIN)/python benchmarks/service.py
+	for script in pipeline_speed process_speed color_speed commands pool_memory soak; do \
+		$(BIN)/python benchmarks/$$script.py || exit; \
+	done
 
 color-model: $(INSTALLED)
 	$(BIN)/pip install --quiet --editable '.[train]'
@@ -31,6 +36,12 @@ color-model: $(INSTALLED)
 
 pose-model: $(INSTALLED)
 	$(BIN)/python -m handwire.models.rebuild pose
+
+# The demo does not wait for the tools that only tests need.
+.venv/runs: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable .
+	touch $@
 
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

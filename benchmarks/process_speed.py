@@ -1,4 +1,8 @@
-"""`process` on 720p H.264, beside decoding alone, the pipeline alone and MediaPipe lite."""
+"""`process` on 720p H.264, beside decoding alone, the pipeline alone and MediaPipe lite.
+
+A job runs as the command runs it, but in this process: start-up is timed apart, and many short
+turns keep a machine whose speed drifts from favouring any row.
+"""
 
 import tempfile
 import time
@@ -7,61 +11,70 @@ from pathlib import Path
 
 import numpy as np
 
-from common import FRESH, kitchen_video, on_cores, table, write_h264
+from common import on_cores, table, write_h264
 from handwire import open_source
+from handwire.batch.job import Job
+from handwire.batch.work import Workshop
 from handwire.bench.commands import Process
+from handwire.settings import StreamSettings
 from pipeline_speed import fresh_video, mediapipe, timed
 
-FRAMES_A_CLIP, ROUNDS = 60, 7
+ROUNDS = 15
 
 
-def process(cores, *arguments, copies=1):
-    with tempfile.TemporaryDirectory() as out, on_cores(cores):
-        runs = [Process("process", *arguments, "--out", f"{out}/{i}") for i in range(copies)]
-        return [run.finish() for run in runs][-1]
-
-
-def decoding_s(path):
-    with on_cores(1):
-        started_s = time.process_time()
-        for _ in open_source(path).frames():
-            pass
-        return time.process_time() - started_s
+def ms_each(cores, work, frames):
+    """Wall and CPU."""
+    with on_cores(cores):
+        started = time.perf_counter(), time.process_time()
+        work()
+        return 1000 * np.subtract((time.perf_counter(), time.process_time()), started) / frames
 
 
 def main():
     video, rounds = fresh_video(), defaultdict(list)
+    workshops = {cores: Workshop(has_spare_cores=cores > 1) for cores in (1, 2)}
     with tempfile.TemporaryDirectory() as folder, mediapipe(video) as peer:
-        long = write_h264(
-            Path(folder, "long.mp4"), kitchen_video(FRAMES_A_CLIP, swing=0, first=FRESH)
-        )
-        tiny = write_h264(Path(folder, "tiny.mp4"), [video[0].color])
-        ms_each = 1000 / open_source(long).frame_count
-        for _ in range(ROUNDS):
-            start, start_two = process(1, tiny), process(2, tiny)
-            decode_ms, one, two = ms_each * decoding_s(long), process(1, long), process(2, long)
+        clip = write_h264(Path(folder, "clip.mp4"), [frame.color for frame in video] * 2)
+
+        def process(cores, *outputs):
+            job = Job(
+                "clip",
+                StreamSettings(source=str(clip)),
+                Path(tempfile.mkdtemp(dir=folder)),
+                outputs,
+            )
+            return ms_each(cores, lambda: workshops[cores].do(job), 2 * len(video))
+
+        for cores in workshops:
+            process(cores)
+        for turn in range(ROUNDS):
             figures = {
-                "Decoding alone, ms": decode_ms,
-                "The pipeline alone, ms": timed({}, video).cpu_ms,
-                "MediaPipe lite, ms": peer(0).cpu_ms,
-                "Start-up, s": start.wall_s,
-                "One core, ms": ms_each * (one.wall_s - start.wall_s),
-                "Two cores, ms": ms_each * (two.wall_s - start_two.wall_s),
-                "Two cores, two files, ms": ms_each
-                * (process(2, long, long).wall_s - start_two.wall_s)
-                / 2,
-                "One core, CPU less decoding, ms": ms_each * (one.cpu_s - start.cpu_s) - decode_ms,
-                "Two cores, CPU less decoding, ms": ms_each * (two.cpu_s - start_two.cpu_s)
-                - decode_ms,
-                "Peak memory, MB": two.peak_mb,
+                "Decoding alone": ms_each(
+                    1, lambda: sum(1 for _ in open_source(clip).frames()), 2 * len(video)
+                ),
+                "`process`, one core": process(1),
+                "The pipeline alone": [timed({}, video).cpu_ms] * 2,
+                "`process`, two cores": process(2),
+                "MediaPipe lite": [peer(0).cpu_ms] * 2,
             }
-            for name, value in figures.items():
+            output = ("masks", "csv", "coco", "overlay")[turn % 4]
+            for name, value in (figures | {f"Two cores, `--{output}`": process(2, output)}).items():
                 rounds[name].append(value)
-        for output in ("--masks", "--csv", "--coco", "--overlay"):
-            wall_s = process(2, long, output).wall_s - start_two.wall_s
-            rounds[f"Two cores, `{output}`, ms"].append(ms_each * wall_s)
-    rows = [(name, np.median(each), min(each), max(each)) for name, each in rounds.items()]
-    table(["A frame, less start-up", "Median", "Least", "Most"], rows)
+        table(
+            ["Mean ms a frame", "Wall", "CPU"],
+            [(name, *np.mean(each, axis=0)) for name, each in rounds.items()],
+        )
+
+        usage = defaultdict(list)
+        for _ in range(3):
+            for cores in workshops:
+                with on_cores(cores):
+                    run = Process("process", *[clip] * 8, "--out", tempfile.mkdtemp(dir=folder))
+                    usage[cores].append(run.finish().wall_s)
+    table(
+        ["Cores", "The whole command on 8 such files, s"],
+        [(n, np.mean(s)) for n, s in usage.items()],
+    )
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@ import json
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 
 import av
 import cv2
@@ -11,6 +12,10 @@ import psutil
 import pytest
 from pycocotools.coco import COCO
 
+from handwire import Tracker, open_source
+from handwire.bench.timing import resized
+from handwire.depth.model import PoseModel
+from handwire.models.store import shipped_model
 from helpers import eventually, free_port, json_lines, refusal, run, succeed, write_video
 
 
@@ -152,3 +157,23 @@ def test_a_cluster_gives_the_same_files(short, tmp_path):
         assert (tmp_path / f"far/{name}.jsonl").read_text() == (
             tmp_path / "near/clip.jsonl"
         ).read_text()
+
+
+@pytest.mark.parametrize("options", [{}, {"method": "paper"}, {"is_calibrated": True}])
+def test_a_batch_gives_what_its_frames_give_one_by_one(options, color_model):
+    frames = list(open_source("generated-both:12").frames())
+    frames[3:9] = [resized(replace(frame, depth_mm=None), (320, 180)) for frame in frames[3:9]]
+    frames[5], frames[10] = replace(frames[5], still=True), replace(frames[10], color=None)
+    model = replace(color_model, is_calibrated="is_calibrated" in options)
+    with Tracker(
+        [model, shipped_model(PoseModel)], backend="cpu", method=options.get("method", "default")
+    ) as tracker:
+        singly = [tracker.process(frame).to_dict() for frame in frames]
+        tracker.reset()
+        assert [result.to_dict() for result in tracker.process_batch(frames)] == singly
+
+
+def test_the_frames_before_the_damage_are_kept(dataset, tmp_path):
+    (dataset / "frames/2.png").write_text("junk")
+    assert "2.png" in refusal("process", dataset / "frames", "--out", tmp_path)
+    assert len(json_lines((tmp_path / "frames.jsonl.partial").read_text())) == 2

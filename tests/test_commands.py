@@ -69,3 +69,12 @@ def test_with_a_gpu_auto_takes_it(tmp_path, cuda_environment):
     [said] = finished.stderr.splitlines()
     assert "back end: cuda, because" in said
     assert finished.returncode == 0
+
+
+def test_bench_times_the_users_own_footage():
+    tables = json.loads(succeed("bench", "generated-both:5", "--json", "--no-smooth"))
+    [[pipeline], stages, [served], commands] = tables.values()
+    assert 0 < pipeline["p50_ms"] <= pipeline["p99_ms"]
+    assert {"network", "pose"} < {stage["name"] for stage in stages}
+    assert sum(stage["share"] for stage in stages) == pytest.approx(1)
+    assert served["peak_mb"] > 50 < commands[-1]["peak_mb"]

@@ -10,14 +10,15 @@ from handwire import HandwireError, Result, Tracker, cli
 
 def before_each_frame(action):
     """But for the one that prepares a tracker."""
-    process = Tracker.process
+    process = Tracker.process_batch
 
-    def wrapped(tracker, frame):
-        action(frame)
-        return process(tracker, frame)
+    def wrapped(tracker, frames):
+        for frame in frames:
+            action(frame)
+        return process(tracker, frames)
 
-    Tracker.prepare = lambda tracker, frame: (process(tracker, frame), tracker.reset())
-    Tracker.process = wrapped
+    Tracker.prepare = lambda tracker, frame: (process(tracker, [frame]), tracker.reset())
+    Tracker.process_batch = wrapped
 
 
 def throw(error):

@@ -22,7 +22,7 @@ def cores() -> int:
     return len(os.sched_getaffinity(0))
 
 
-def ahead(items: Iterator[Item], depth: int = 4) -> Generator[Item, None, None]:
+def ahead(items: Iterator[Item], depth: int) -> Generator[Item, None, None]:
     """Another thread makes the next few while the caller uses this one."""
     with ThreadPoolExecutor(1) as maker:
         coming = deque(maker.submit(next, items, None) for _ in range(depth))

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import groupby
 from os import PathLike
 from typing import Self
 
@@ -109,17 +110,25 @@ class Tracker:
 
     def process(self, frame: Frame | Array, time_s: float | None = None) -> Result:
         """A bare array counts as the next frame of a video, captured at `time_s`."""
+        [result] = self.process_batch(
+            [frame if isinstance(frame, Frame) else self._as_frame(frame, time_s)]
+        )
+        return result
+
+    def process_batch(self, frames: Sequence[Frame]) -> list[Result]:
+        """What `process` gives for each in turn, but colour frames share the cores or the GPU."""
         require(not self._closed, "this tracker is closed")
-        if not isinstance(frame, Frame):
-            frame = self._as_frame(frame, time_s)
+        try:
+            sightings = self._sightings(frames)
+        except (BackendFaultError, BackendUnavailableError) as error:
+            self._fall_back(error)
+            sightings = self._sightings(frames)
+        return list(map(self._follow, frames, sightings))
+
+    def _follow(self, frame: Frame, sightings: list[Sighting]) -> Result:
         self._next_index = frame.index + 1
         if frame.still:
             self._tracks.forget()
-        try:
-            sightings = self._sightings(frame)
-        except (BackendFaultError, BackendUnavailableError) as error:
-            self._fall_back(error)
-            sightings = self._sightings(frame)
         hands = self._tracks.follow(sightings, frame.size[0], frame.time_s)
         joint_names = () if frame.depth_mm is None else self.joint_names
         for hand in hands:
@@ -144,21 +153,33 @@ class Tracker:
             return Frame(depth_mm=image, intrinsics=self._intrinsics, index=index, time_s=time_s)
         return Frame(image, index=index, time_s=time_s)
 
-    def _sightings(self, frame: Frame) -> list[Sighting]:
-        if len(self._models) == len(frame.images) == 1:
-            wanted, source = (PoseModel, "depth") if frame.color is None else (ColorModel, "colour")
+    def _sightings(self, frames: Sequence[Frame]) -> list[list[Sighting]]:
+        found = []
+        for (size, kinds), alike in groupby(
+            frames, lambda frame: (frame.size, tuple(frame.images))
+        ):
+            self._check_model(kinds)
+            group = list(alike)
+            masks: list[list[Sighting]] = [[] for _ in group]
+            if "color" in kinds:
+                are_new = [self._is_new or group[0].still, *(each.still for each in group[1:])]
+                masks = self._color.batch_sightings([f.images["color"] for f in group], are_new)
+            for frame, mask in zip(group, masks, strict=True):
+                skeletons = []
+                if frame.depth_mm is not None and frame.intrinsics:
+                    skeletons = self._depth.sightings(frame.depth_mm, frame.intrinsics)
+                found.append(fuse(mask, skeletons, size[0]))
+            self._is_new = False
+        return found
+
+    def _check_model(self, images: tuple[str, ...]) -> None:
+        if len(self._models) == len(images) == 1:
+            wanted, source = (ColorModel, "colour") if "color" in images else (PoseModel, "depth")
             [kind] = self._models
             require(
                 kind == wanted.KIND,
                 f"{self._model_name} is a {kind} model, but the source is {source}",
             )
-        masks, skeletons = [], []
-        if frame.color is not None:
-            masks = self._color.sightings(frame.color, is_new=frame.still or self._is_new)
-        if frame.depth_mm is not None and frame.intrinsics:
-            skeletons = self._depth.sightings(frame.depth_mm, frame.intrinsics)
-        self._is_new = False
-        return fuse(masks, skeletons, frame.size[0])
 
     def reset(self) -> None:
         """Start a new stream."""

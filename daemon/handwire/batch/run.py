@@ -24,8 +24,9 @@ POLL_S = 0.25
 
 def on_this_machine(jobs: Sequence[Job], workers: int | None = None) -> Iterator[Outcome]:
     workers = min(workers or cores(), len(jobs))
+    has_spare_cores = cores() >= 2 * workers
     if workers == 1:
-        with closing(_workshop()) as workshop:
+        with closing(_workshop(has_spare_cores)) as workshop:
             yield from map(workshop.do, jobs)
         return
     waiting: queue.SimpleQueue[Job | None] = queue.SimpleQueue()
@@ -33,35 +34,37 @@ def on_this_machine(jobs: Sequence[Job], workers: int | None = None) -> Iterator
     for job in [*jobs, *[None] * workers]:
         waiting.put(job)
     for _ in range(workers):
-        arguments = (waiting, outcomes)
+        arguments = (waiting, outcomes, has_spare_cores)
         threading.Thread(target=_supervise, args=arguments, name="handwire", daemon=True).start()
     for _ in jobs:
         yield outcomes.get()
 
 
 def _supervise(
-    waiting: "queue.SimpleQueue[Job | None]", outcomes: "queue.SimpleQueue[Outcome]"
+    waiting: "queue.SimpleQueue[Job | None]",
+    outcomes: "queue.SimpleQueue[Outcome]",
+    has_spare_cores: bool,
 ) -> None:
     """Each worker has its own pool, so a file that crashes a decoder takes no other with it."""
     process = None
     while job := waiting.get():
         process = process or spawned_process()
         try:
-            outcomes.put(process.submit(_do_here, job).result())
+            outcomes.put(process.submit(_do_here, job, has_spare_cores).result())
         except (BrokenExecutor, OSError):
             outcomes.put(_crash(job))
             process = None
 
 
 @cache
-def _workshop() -> "Workshop":
+def _workshop(has_spare_cores: bool) -> "Workshop":
     from handwire.batch.work import Workshop  # the parent has no use for Numba
 
-    return Workshop()
+    return Workshop(has_spare_cores=has_spare_cores)
 
 
-def _do_here(job: Job) -> Outcome:
-    return _workshop().do(job)
+def _do_here(job: Job, has_spare_cores: bool) -> Outcome:
+    return _workshop(has_spare_cores).do(job)
 
 
 def _crash(job: Job) -> Outcome:
@@ -109,7 +112,7 @@ def _absolute(job: Job) -> Job:
 def _do_on_cluster(job: Job) -> Outcome:
     from handwire.batch.work import Workshop
 
-    with closing(Workshop()) as workshop:  # a Dask worker has many threads
+    with closing(Workshop(has_spare_cores=False)) as workshop:  # a Dask worker has many threads
         return workshop.do(job)
 
 

@@ -2,6 +2,7 @@
 
 import fcntl
 import json
+import math
 import os
 import time
 from collections.abc import Generator, Iterator
@@ -21,12 +22,14 @@ from handwire.sources.base import FileSource
 from handwire.tracker import Tracker
 
 REPORT_S = 0.25
+BATCH_FRAMES, BATCH_PIXELS = 8, 1 << 24
 
 
 class Workshop:
     """Keeps its tracker from job to job. It belongs to one thread."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, has_spare_cores: bool) -> None:
+        self._has_spare_cores = has_spare_cores
         self._tracker: Tracker | None = None
 
     def do(self, job: Job) -> Outcome:
@@ -56,7 +59,9 @@ class Workshop:
                 _clear(job, is_ours=bool(noted))
             _rewrite(manifest, fingerprint)
             resumption = Resumption(job)
-            frames = _track(job, source, tracker, resumption)
+            is_batched = self._has_spare_cores or tracker.backend_name == "cuda"
+            with closing(_batches(source, resumption.warm_from, is_batched)) as batches:
+                frames = _track(job, batches, source.frame_count, tracker, resumption)
             _finish(job)
             _rewrite(manifest, fingerprint, str(frames))
         return Outcome(job, frames, resumption.done, tracker.backend_note)
@@ -112,30 +117,52 @@ def _clear(job: Job, is_ours: bool) -> None:
         path.unlink(missing_ok=True)
 
 
-def _track(job: Job, source: FileSource, tracker: Tracker, resumption: Resumption) -> int:
+def _track(
+    job: Job,
+    batches: Iterator[list[Frame]],
+    total: int | None,
+    tracker: Tracker,
+    resumption: Resumption,
+) -> int:
     done, reported_s = resumption.warm_from, 0.0
     with ExitStack() as cleanup:
         writers = exports.open_writers(job, tracker, cleanup)
         lines = cleanup.enter_context(job.file(".jsonl.partial").open("a", encoding="utf-8"))
-        for frame in cleanup.enter_context(closing(_frames(source, resumption.warm_from))):
-            result = tracker.process(frame)
-            done += 1
-            if resumption.is_new(result, done):
-                for write in writers:
-                    write(frame, result)
-                # Last, so that a frame with a line has all its other files.
-                lines.write(json.dumps(result.to_dict(), separators=(",", ":")) + "\n")
+        for batch in batches:
+            for frame, result in zip(batch, tracker.process_batch(batch), strict=True):
+                done += 1
+                if resumption.is_new(result, done):
+                    for write in writers:
+                        write(frame, result)
+                    # Last, so that a frame with a line has all its other files.
+                    lines.write(json.dumps(result.to_dict(), separators=(",", ":")) + "\n")
             if time.monotonic() - reported_s > REPORT_S:
                 reported_s = time.monotonic()
                 lines.flush()
-                job.state_file(".progress").write_text(f"{done} {source.frame_count or 0}")
+                job.state_file(".progress").write_text(f"{done} {total or 0}")
     return done
 
 
-def _frames(source: FileSource, start: int) -> Generator[Frame, None, None]:
+def _batches(
+    source: FileSource, start: int, is_batched: bool
+) -> Generator[list[Frame], None, None]:
     with closing(source.frames()) as frames:
-        rest = islice(frames, start, None)
-        yield from ahead(rest) if cores() > 1 else rest
+        batches = _grouped(islice(frames, start, None), BATCH_FRAMES if is_batched else 1)
+        yield from ahead(batches, 2) if cores() > 1 else batches
+
+
+def _grouped(frames: Iterator[Frame], most: int) -> Iterator[list[Frame]]:
+    batch: list[Frame] = []
+    try:
+        for frame in frames:
+            batch.append(frame)
+            if len(batch) >= min(most, BATCH_PIXELS // math.prod(frame.size)):
+                yield batch
+                batch = []
+    except HandwireError:
+        yield batch  # the frames before the damage
+        raise
+    yield batch
 
 
 def _finish(job: Job) -> None:

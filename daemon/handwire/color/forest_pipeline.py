@@ -1,5 +1,7 @@
 """A colour frame to hands, by the colour forests alone: the published method."""
 
+from collections.abc import Sequence
+
 import cv2
 import numpy as np
 
@@ -30,6 +32,11 @@ class ForestPipeline:
         blank = np.zeros((2, 2, 3), np.uint8)
         self._segmenter.probability(blank)
         superpixels(blank, blank[..., 0].copy(), 2)
+
+    def batch_sightings(
+        self, frames: Sequence[U8], are_new: Sequence[bool]
+    ) -> list[list[Sighting]]:
+        return list(map(self.sightings, frames, are_new))
 
     def sightings(self, frame: U8, is_new: bool) -> list[Sighting]:
         """`is_new` says that the last frame has nothing to do with this one."""

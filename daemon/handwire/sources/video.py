@@ -12,11 +12,13 @@ from av.video.stream import VideoStream
 
 from handwire.errors import HandwireError, about, require
 from handwire.frame import MAX_SIDE_PIXELS, Frame, check_size
+from handwire.parallel import cores
 from handwire.sources.base import FileSource
 from handwire_kernels.arrays import U8
 
 # FFmpeg "plays" text files as pictures of their text.
 TEXT_FORMATS = {"tty", "bin", "xbin", "adf", "idf"}
+MAX_THREADS = 4
 MAX_MISSING_S = 1.0  # containers round and pad the duration that they declare
 # A decoder checks this before it allocates, in mid-stream too. It counts its own padding.
 DECODER_OPTIONS = {"max_pixels": str((MAX_SIDE_PIXELS + 64) ** 2)}
@@ -47,6 +49,7 @@ class VideoFile(FileSource):
 
     def _decode(self, container: InputContainer) -> Iterator[Frame]:
         stream = video_track(container)
+        stream.thread_type, stream.thread_count = "AUTO", min(cores(), MAX_THREADS)
         self.frame_count = stream.frames or None
         converter = Converter()
         index, time_s, lasts_s = 0, 0.0, 0.0

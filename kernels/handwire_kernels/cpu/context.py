@@ -1,6 +1,9 @@
 """The context network. Twin of `cuda/context.cu`."""
 
+import os
+import threading
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -31,6 +34,7 @@ from handwire_kernels.jit import jit
 from handwire_kernels.subroutine import subroutine
 
 f32, u32, u64 = np.float32, np.uint32, np.uint64
+MAX_THREADS = 8
 CACHE_LINE = 16  # floats
 NO_HINT = np.empty((0, 0), np.uint8)
 
@@ -70,26 +74,37 @@ class NetworkKernel:
 
 
 class FrameKernel:
-    """The whole context stage."""
+    """The whole context stage. The frames of a batch share the cores."""
 
     def __init__(self, network: ContextNetwork, pool: ForestPool | None) -> None:
-        self._network = NetworkKernel(network)
+        self._network = network
+        self._idle = [NetworkKernel(network)]  # one for each thread that has run at once
         self._forests = (pool, TableKernel(pool.tables)) if pool else None
+        self._fusing = threading.Lock()
+        self._threads = ThreadPoolExecutor(min(len(os.sched_getaffinity(0)), MAX_THREADS))
 
     def segment(self, frames: Sequence[U8]) -> Iterator[ContextMaps]:
-        for frame in frames:
-            bgr = np.ascontiguousarray(frame)
-            self._network.load(bgr)
-            shrunk = self._network.shrunk()
-            cells = self._network.segment(self._hint(shrunk)).cells
-            yield refine(_as_rows(bgr), shrunk, cells)
+        return self._threads.map(self._one, frames) if len(frames) > 1 else map(self._one, frames)
+
+    def _one(self, frame: U8) -> ContextMaps:
+        try:
+            network = self._idle.pop()
+        except IndexError:
+            network = NetworkKernel(self._network)
+        bgr = np.ascontiguousarray(frame)
+        network.load(bgr)
+        shrunk = network.shrunk()
+        maps = refine(_as_rows(bgr), shrunk, network.segment(self._hint(shrunk)).cells)
+        self._idle.append(network)
+        return maps
 
     def _hint(self, shrunk: U8) -> U8 | None:
         if not self._forests:
             return None
         pool, kernel = self._forests
         chosen = nearest(pool.histograms, hsv_histogram(shrunk), len(pool.weights))
-        return kernel.fuse(shrunk, chosen, pool.weights)
+        with self._fusing:
+            return kernel.fuse(shrunk, chosen, pool.weights)
 
 
 def _as_rows(bgr: U8) -> U8:
