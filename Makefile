@@ -7,8 +7,9 @@ INSTALLED := .venv/installed
 demo: .venv/runs
 	$(BIN)/handwire demo $(if $(SOURCE),"$(SOURCE)")
 
+# BLAS threads spin while they wait, which starves the other test processes.
 test: $(INSTALLED)
-	$(BIN)/pytest --numprocesses 3 --dist worksteal
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 3 --dist worksteal
 
 test-gpu: $(INSTALLED)
 	$(BIN)/pip install --quiet --editable '.[cuda]'
@@ -19,7 +20,7 @@ lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/lint-imports --no-cache
+	$(BIN)/lint-imports --no-cache --no-logo
 	$(BIN)/hadolint Dockerfile
 	npx --yes --package typescript@5.9 tsc --allowJs --noEmit --strict --target es2022 \
 		clients/web/handwire.js
@@ -40,12 +41,12 @@ pose-model: $(INSTALLED)
 # The demo does not wait for the tools that only tests need.
 .venv/runs: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable .
+	$(BIN)/pip install --quiet --no-compile --editable .
 	touch $@
 
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable '.[dev]'
 	touch $@
 
 # The last release with its models in the wheel. It needs NumPy 1, so it lives apart.

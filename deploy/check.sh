@@ -5,7 +5,7 @@ cd "$(dirname "$0")/.."
 scratch=$(mktemp -d)
 trap 'kill $(jobs -p) 2>/dev/null || true; rm -rf "$scratch"' EXIT
 
-sh deploy/install.sh "$PWD" "$scratch/venv" realsense
+PIP_COMPILE=0 sh deploy/install.sh "$PWD" "$scratch/venv" realsense
 cd "$scratch"
 image=(env -i PATH="$scratch/venv/bin" HOME="$scratch" XDG_RUNTIME_DIR="$scratch")
 if "${image[@]}" handwire status 2>/dev/null; then
