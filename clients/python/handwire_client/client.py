@@ -167,7 +167,8 @@ class Client:
         if now_s - self._swept_s > 10 * STEP_S:
             while time.monotonic() < now_s + 4 * SETTLE_S and self._read(SETTLE_S):
                 pass
-        while self._read(0):
+        deadline_s = time.monotonic() + 10 * STEP_S  # a replay can outrun any reader
+        while self._read(0) and time.monotonic() < deadline_s:
             pass
         self._swept_s = time.monotonic()
 

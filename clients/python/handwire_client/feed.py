@@ -68,10 +68,13 @@ class Feed:
         return Bundle(stream, frame, run)
 
     def _close(self, streams: list[str]) -> Iterator[Bundle]:
+        """A frame that lost a part counts as missed: who asks for masks always gets them."""
+        needed = {protocol.MASKS} if self._masks else set()
+        if self._frames and self.heartbeat and self.heartbeat["publishes_frames"]:
+            needed.add(protocol.FRAMES)
         for stream in streams:
             bundle = self._open.pop(stream, None)
-            # One whose mask was lost counts as missed: who asks for masks always gets them.
-            if bundle and (not self._masks or protocol.MASKS in bundle.bodies):
+            if bundle and needed <= bundle.bodies.keys():
                 yield bundle
 
     def _note_status(self, body: dict[str, Any]) -> None:

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-import os
+import secrets
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -30,20 +30,24 @@ class Job:
     def fingerprint(self) -> str:
         """It changes with anything that could change the results."""
         address = locate(self.settings.source)
-        files = list(self.settings.model)
-        if address.kind == "path":
-            source = Path(address.target).absolute()
-            inside = sorted(source.iterdir()) if source.is_dir() else [source]
-            # Results may be written into the source's own folder.
-            files += [each for each in inside if each.suffix not in (".jsonl", ".partial", ".csv")]
+        if address.kind == "network":  # nothing tells whether the file there has changed
+            return secrets.token_hex()
+        source = Path(address.target).resolve()
+        files = [*self.settings.model, source]
+        if source.is_dir():  # which may be where the results go too
+            ours = (*SUFFIXES.values(), ".jsonl", ".partial")
+            files += [each for each in sorted(source.iterdir()) if not each.name.endswith(ours)]
         stamps = [
             (str(each), (found := each.stat()).st_size, found.st_mtime_ns)
             for each in files
             if each.is_file()
         ]
-        # A password must not leave even a hash behind.
-        target = address.target.rpartition("@")[2] if address.kind == "network" else address.target
-        source_facts = [os.path.realpath(target), address.images, address.stream, stamps]
+        source_facts = [
+            str(source) if address.kind == "path" else self.settings.source,
+            address.images,
+            address.stream,
+            stamps,
+        ]
         options = self.settings.model_dump(mode="json", exclude={"source", "model"})
         facts = [version("handwire"), source_facts, options, self.outputs]
         return hashlib.sha256(json.dumps(facts).encode()).hexdigest()

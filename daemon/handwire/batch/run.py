@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import BrokenExecutor
 from contextlib import closing, suppress
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from typing import TYPE_CHECKING
 
 from handwire.batch.job import STATE_FOLDER, Job, Outcome
@@ -33,11 +33,16 @@ def on_this_machine(jobs: Sequence[Job], workers: int | None = None) -> Iterator
     outcomes: queue.SimpleQueue[Outcome] = queue.SimpleQueue()
     for job in [*jobs, *[None] * workers]:
         waiting.put(job)
-    for _ in range(workers):
-        arguments = (waiting, outcomes, has_spare_cores)
-        threading.Thread(target=_supervise, args=arguments, name="handwire", daemon=True).start()
+    supervise = partial(_supervise, waiting, outcomes, has_spare_cores)
+    threads = [
+        threading.Thread(target=supervise, name="handwire", daemon=True) for _ in range(workers)
+    ]
+    for thread in threads:
+        thread.start()
     for _ in jobs:
         yield outcomes.get()
+    for thread in threads:
+        thread.join()
 
 
 def _supervise(
@@ -54,6 +59,8 @@ def _supervise(
         except (BrokenExecutor, OSError):
             outcomes.put(_crash(job))
             process = None
+    if process:
+        process.shutdown()
 
 
 @cache

@@ -52,7 +52,7 @@ class Workshop:
         fingerprint = job.fingerprint()
         with _manifest(job) as (manifest, noted):
             is_same = noted[:1] == [fingerprint]
-            if is_same and len(noted) == 2 and _is_all_there(job, int(noted[1])):
+            if is_same and len(noted) == 3 and _is_all_there(job, *map(int, noted[1:])):
                 return Outcome(job, int(noted[1]), int(noted[1]))
             tracker.prepare(source.sample)
             if not is_same:
@@ -63,7 +63,7 @@ class Workshop:
             with closing(_batches(source, resumption.warm_from, is_batched)) as batches:
                 frames = _track(job, batches, source.frame_count, tracker, resumption)
             _finish(job)
-            _rewrite(manifest, fingerprint, str(frames))
+            _rewrite(manifest, fingerprint, str(frames), str(job.file(".jsonl").stat().st_size))
         return Outcome(job, frames, resumption.done, tracker.backend_note)
 
 
@@ -79,7 +79,7 @@ def _open_file(settings: StreamSettings) -> FileSource:
 
 @contextmanager
 def _manifest(job: Job) -> Iterator[tuple[IO[str], list[str]]]:
-    """Holds the fingerprint of the files in `out`, and once they are whole, their frame count."""
+    """Holds the fingerprint of the files in `out`, and once whole, their frames and bytes."""
     path, source = job.state_file(".job"), locate(job.settings.source).target
     with about(job.out):
         require(
@@ -104,10 +104,11 @@ def _rewrite(manifest: IO[str], *words: str) -> None:
     print(*words, file=manifest, flush=True)
 
 
-def _is_all_there(job: Job, frames: int) -> bool:
+def _is_all_there(job: Job, frames: int, line_bytes: int) -> bool:
     suffixes = [".jsonl", *(SUFFIXES[output] for output in job.outputs if output in SUFFIXES)]
     has_masks = "masks" not in job.outputs or len(exports.mask_files(job)) >= frames
-    return has_masks and all(job.file(suffix).is_file() for suffix in suffixes)
+    has_files = all(job.file(suffix).is_file() for suffix in suffixes)
+    return has_masks and has_files and job.file(".jsonl").stat().st_size == line_bytes
 
 
 def _clear(job: Job, is_ours: bool) -> None:

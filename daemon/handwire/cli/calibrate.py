@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from handwire.cli import options, terminal
-from handwire.errors import HandwireError, MissingIntrinsicsError, about
+from handwire.errors import HandwireError, MissingIntrinsicsError, about, require
 
 
 def calibrate(
@@ -35,11 +35,16 @@ def calibrate(
     from handwire.models.store import load_kind, save_model, shipped_path
     from handwire.reports.color import before_and_after
     from handwire.sources import open_source
+    from handwire.sources.base import FileSource
 
     try:
         opened = open_source(source, fps=fps)
     except MissingIntrinsicsError as error:
         raise HandwireError(f"{source}: {calibration.NEEDS_COLOR}") from error
+    require(
+        not strokes or isinstance(opened, FileSource),
+        "a camera's frame is gone before you can paint it: calibrate in `handwire view`",
+    )
     before = load_kind(ColorModel, base or shipped_path(ColorModel))
     check_writable(output)
     with closing(opened.frames()) as stream:

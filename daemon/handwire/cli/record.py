@@ -34,4 +34,5 @@ def record(
         f"{name} {whole} frames" + f" ({tally.missing[name]} missing)" * (name in tally.missing)
         for name, whole in tally.whole.items()
     ]
-    print(f"{file}: {', '.join(counts) or 'no frames'}; {tally.gaps or 'no'} gap(s)")
+    gaps = f"{tally.gaps} gap(s)" if tally.gaps else "no gaps"
+    print(f"{file}: {', '.join(counts) or 'no frames'}; {gaps}")

@@ -13,10 +13,11 @@ from handwire.color.segmenter import Segmenter, shrink
 from handwire.color.segments import Segment, find_segments
 from handwire.color.superpixels import superpixels
 from handwire.result import Hand, Side, Sighting
-from handwire_kernels.arrays import U8
+from handwire_kernels.arrays import U8, Array
 from handwire_kernels.backend import Backend
 
 BLUR_SHARE = 9 / 320  # of the working width
+MAX_BLUR_WIDTH = 640
 THRESHOLD = 0.45
 MIN_SHARE = 0.005  # of the frame
 LEFTNESS = {"left": 3.0, "right": -3.0}  # about as often as the competitive rule is right
@@ -52,9 +53,7 @@ class ForestPipeline:
         return [Sighting(hand.centre, LEFTNESS[hand.side], hand.with_side) for hand in hands]
 
     def _candidates(self, probability: U8) -> list[Segment]:
-        window = int(BLUR_SHARE * probability.shape[1]) | 1
-        smooth = cv2.GaussianBlur(probability, (window, window), 0)
-        segments = find_segments(smooth > round(THRESHOLD * 255), MIN_SHARE)
+        segments = find_segments(_blurred(probability) > round(THRESHOLD * 255), MIN_SHARE)
         if self._method == "paper":  # its edge rule loses hands that come out of sleeves
             segments = [segment for segment in segments if len(segment.edge_points)]
         return segments[:2]
@@ -71,6 +70,16 @@ class ForestPipeline:
     def _identify(self, candidates: list[Segment]) -> dict[Side, Segment]:
         ratios = [log_ratio(segment.placement, self._model.maxwell) for segment in candidates]
         return dict(zip(assign_sides(ratios), candidates, strict=True))
+
+
+def _blurred(probability: U8) -> Array:
+    """The window grows with the width, so a wide map is blurred at half its size, or less."""
+    height, width = probability.shape
+    if width > MAX_BLUR_WIDTH:
+        half = cv2.resize(probability, (width // 2, max(height // 2, 1)))
+        return cv2.resize(_blurred(np.asarray(half, np.uint8)), (width, height))
+    window = int(BLUR_SHARE * width) | 1
+    return cv2.GaussianBlur(probability, (window, window), 0)
 
 
 def _hand(side: Side, segment: Segment, probability: U8, size: tuple[int, int]) -> Hand:

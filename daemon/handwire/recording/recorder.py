@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 from handwire.clock import steady_unix_s
@@ -71,9 +72,10 @@ def record(recording: Recording, subscriber: Subscriber, should_stop: Callable[[
         writer = RecordingWriter(path, has_frames=recording.frames, overwrite=recording.overwrite)
     flushed_s = 0.0
     try:
-        for heard in (each for part in (early, messages) for each in part):
+        for heard in chain(early, messages):
             if heard:
                 (kind, body), unix_s = heard
+                _check_service(heard[0], recording.frames)  # it may have been restarted
                 tally.count(heard[0])
                 if kind == protocol.FRAMES:
                     body = pack_images(body, recording.jpeg_quality)
@@ -82,6 +84,9 @@ def record(recording: Recording, subscriber: Subscriber, should_stop: Callable[[
                 writer.flush()
                 flushed_s = time.monotonic()
         writer.close()
+    except HandwireError:
+        writer.close()
+        raise
     except OSError as error:
         with suppress(OSError):
             writer.close(is_sound=False)
@@ -124,12 +129,15 @@ def _until_heartbeat(messages: Iterator[Heard | None], needs_frames: bool) -> li
     early = []
     for heard in filter(None, messages):
         early.append(heard)
-        kind, body = heard[0]
-        if kind == protocol.HEARTBEAT:
-            require(
-                body["publishes_frames"] or not needs_frames,
-                "the service keeps its images to itself: start it with --publish-frames",
-            )
-        if kind == protocol.HEARTBEAT or len(early) == MAX_EARLY_MESSAGES:
+        _check_service(heard[0], needs_frames)
+        if heard[0].kind == protocol.HEARTBEAT or len(early) == MAX_EARLY_MESSAGES:
             break
     return early
+
+
+def _check_service(message: Message, needs_frames: bool) -> None:
+    if needs_frames and message.kind == protocol.HEARTBEAT:
+        require(
+            message.body["publishes_frames"],
+            "the service keeps its images to itself: start it with --publish-frames",
+        )

@@ -37,7 +37,8 @@ class _Played:
 
     def __init__(self) -> None:
         self.rate, self.report = Rate(), UNDESCRIBED
-        self.is_new_lap = self.has_ended = False
+        self.is_new_lap = False
+        self.ending: dict[str, Any] = {}
         self._frame_shift, self._time_shift_s, self._period_s = 0, 0.0, USUAL_PERIOD_S
         self._last: dict[str, Any] = {}
 
@@ -50,7 +51,7 @@ class _Played:
         if kind == protocol.HANDS:
             if self._last and time_s > self._last["time"]:
                 self._period_s = time_s - self._last["time"]
-            self._last, self.is_new_lap = body, False
+            self._last, self.is_new_lap, self.ending = body, False, {}
             self.rate.tick()
         return body
 
@@ -88,7 +89,10 @@ class Replay:
     def reports(self) -> dict[str, dict[str, Any]]:
         waiting = {} if self._stage.start.is_set() else {"state": "waiting"}
         return {
-            name: each.report | {"frames": each.rate.count, "fps": each.rate.per_s()} | waiting
+            name: each.report
+            | each.ending
+            | waiting
+            | {"frames": each.rate.count, "fps": each.rate.per_s()}
             for name, each in self._streams.copy().items()
         }
 
@@ -113,7 +117,7 @@ class Replay:
             self._errors.append(error)
         error_text = str(self._errors[0]) if self._errors else None
         for name, report in self.reports().items():
-            if not self._streams[name].has_ended:
+            if not self._streams[name].ending:
                 ending = {key: report[key] for key in ("frames", "dropped")}
                 ending |= {"state": "failed" if error_text else "ended", "error": error_text}
                 ending["finished"] = not self._stop.is_set()
@@ -152,9 +156,9 @@ class Replay:
                     stream.report = stream.report | {key: body[key] for key in ("state", "error")}
                     if is_audible:
                         publisher.send(kind, name, body)
-                elif body["state"] == "failed" and not self._excerpt.loop:
-                    stream.has_ended = True
-                    publisher.send(kind, name, body)
+                elif body.get("finished") and not self._excerpt.loop:
+                    stream.ending = {key: body[key] for key in ("state", "error")}
+                    publisher.send(kind, name, body | {"frames": stream.rate.count})
             elif kind in FRAME_KINDS:
                 body = stream.shifted(kind, body)
                 if kind == protocol.FRAMES and publisher.wants(kind, name):

@@ -107,6 +107,7 @@ class Worker:
         publisher.send(protocol.HANDS, name, body)
         bench.latencies.add(time.monotonic() - bench.ring.arrived_s)
         bench.results.tick()
+        publisher.update()  # whoever has just had their first result gets its mask too
         if publisher.wants(protocol.MASKS, name):
             header = {"frame": result.frame, "time": result.time}
             publisher.send(protocol.MASKS, name, header | protocol.encode_mask(result.mask))

@@ -1,6 +1,7 @@
 """Calibration from the page: freeze a frame, learn from strokes on it, and apply the model."""
 
 import tempfile
+import time
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -8,7 +9,7 @@ import cv2
 import numpy as np
 from pydantic import BaseModel, Field
 
-from handwire.errors import HandwireError, require
+from handwire.errors import require
 from handwire.frame import Frame
 from handwire.parallel import spawned_process
 from handwire.viewer.bridge import as_jpeg
@@ -44,16 +45,17 @@ class Calibration:
             status = control.status()
         require(stream in status["streams"], "the service has no such stream")
         require(status["publishes_frames"], "start the service with --publish-frames")
+        require("color" in status["streams"][stream]["models"], "this stream has no colour")
         frames: list[Frame] = []
+        due_s = time.monotonic()
         with Client(self._endpoint, streams=[stream], frames=True, keys=self._keys) as client:
             while len(frames) < KEPT_FRAMES:
                 result = client.receive(ANSWER_S)
-                if result.color is None:
-                    raise HandwireError("calibration is for colour, but this stream is depth")
-                if not frames or abs(result.time - frames[-1].time_s) > WATCH_S / KEPT_FRAMES:
+                if result.color is not None and time.monotonic() >= due_s:
+                    due_s += WATCH_S / (KEPT_FRAMES - 1)
                     frames.append(Frame(result.color.copy(), None, None, result.frame, result.time))
         self._stream, self._frames, self._model = stream, frames, b""
-        self._is_mirrored = status["streams"][stream].get("mirrored", False)
+        self._is_mirrored = status["streams"][stream]["mirrored"]
         return {"color": as_jpeg(frames[-1].images["color"])}
 
     def learn(self, strokes: list[Stroke]) -> dict[str, Any]:
