@@ -146,7 +146,8 @@ def test_keys_admit_only_the_listed_and_a_subscriber_cannot_control(start, tmp_p
     secret = ["--key", tmp_path / "service.key_secret"]
     assert "go together" in refusal("serve", "generated:", "--bind", endpoint, *secret)
     allowed = ["--allow", tmp_path / "friends", "--allow-control", tmp_path / "admin.key"]
-    service = start("serve", "generated:", "--bind", endpoint, "--speed", 0.3, *secret, *allowed)
+    everywhere = endpoint.replace("127.0.0.1", "*")
+    service = start("serve", "generated:", "--bind", everywhere, "--speed", 0.3, *secret, *allowed)
     await_log(service, "serving")
 
     def keys(name):

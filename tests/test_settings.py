@@ -51,7 +51,7 @@ def test_a_file_as_windows_saves_it(tmp_path):
         ("[[streams]]\nsource = '0'", r"\[streams.NAME\]"),
         ("backend = 'tpu'", "backend: input should be 'auto'"),
         ("bind = 5555", "bind: input should be a valid string"),
-        ("version = 2", "settings format 2"),
+        ("version = 2", "version is 2"),
         ("speed = ", "not TOML"),
         ("a = " + "[" * 5000, "not TOML"),
         ("#" * 2_000_000, "at most"),

@@ -1,12 +1,9 @@
 """Work spread over all cores, with progress."""
 
-import multiprocessing
 import os
-import signal
-import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -29,21 +26,6 @@ def ahead(items: Iterator[Item], depth: int) -> Generator[Item, None, None]:
         while (item := coming.popleft().result()) is not None:
             coming.append(maker.submit(next, items, None))
             yield item
-
-
-def spawned_process() -> ProcessPoolExecutor:
-    """One worker, which goes when this process does, even if that is killed."""
-    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _live_and_die_with_parent)
-
-
-def _live_and_die_with_parent() -> None:
-    def watch() -> None:
-        if parent := multiprocessing.parent_process():
-            parent.join()
-            os._exit(1)
-
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=watch, daemon=True).start()
 
 
 def on_all_cores(

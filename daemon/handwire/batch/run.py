@@ -4,7 +4,6 @@ import os
 import queue
 import threading
 from collections.abc import Iterator, Sequence
-from concurrent.futures import BrokenExecutor
 from contextlib import closing, suppress
 from dataclasses import replace
 from functools import cache, partial
@@ -12,8 +11,9 @@ from typing import TYPE_CHECKING
 
 from handwire.batch.job import STATE_FOLDER, Job, Outcome
 from handwire.errors import HandwireError
-from handwire.parallel import Progress, cores, spawned_process
+from handwire.parallel import Progress, cores
 from handwire.sources.address import locate
+from handwire.spawned import SpawnedWorker
 
 if TYPE_CHECKING:
     from handwire.batch.work import Workshop
@@ -50,17 +50,16 @@ def _supervise(
     outcomes: "queue.SimpleQueue[Outcome]",
     has_spare_cores: bool,
 ) -> None:
-    """Each worker has its own pool, so a file that crashes a decoder takes no other with it."""
-    process = None
+    worker = None
     while job := waiting.get():
-        process = process or spawned_process()
         try:
-            outcomes.put(process.submit(_do_here, job, has_spare_cores).result())
-        except (BrokenExecutor, OSError):
-            outcomes.put(_crash(job))
-            process = None
-    if process:
-        process.shutdown()
+            worker = worker or SpawnedWorker()
+            outcomes.put(worker.call(_do_here, job, has_spare_cores))
+        except Exception as error:  # a file that crashes a decoder takes no other with it
+            outcomes.put(_failure(job, error))
+            worker = None
+    if worker:
+        worker.close()
 
 
 @cache
@@ -74,8 +73,8 @@ def _do_here(job: Job, has_spare_cores: bool) -> Outcome:
     return _workshop(has_spare_cores).do(job)
 
 
-def _crash(job: Job) -> Outcome:
-    return Outcome(job, error=f"{locate(job.settings.source).label}: its worker crashed")
+def _failure(job: Job, error: Exception) -> Outcome:
+    return Outcome(job, error=f"{locate(job.settings.source).label}: {error}")
 
 
 def on_cluster(jobs: Sequence[Job], scheduler: str) -> Iterator[Outcome]:
@@ -96,7 +95,7 @@ def on_cluster(jobs: Sequence[Job], scheduler: str) -> Iterator[Outcome]:
             try:
                 outcome = replace(future.result(), job=job)
             except Exception as error:  # Dask has already tried other workers
-                outcome = Outcome(job, error=f"{_crash(job).error} ({error!r:.200})")
+                outcome = _failure(job, error)
             if not outcome.error and not _has_appeared(job):
                 outcome = Outcome(job, error=f"{job.out} is not the folder that the workers see")
             yield outcome

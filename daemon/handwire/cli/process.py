@@ -58,7 +58,8 @@ def process(
                 elif outcome.error not in errors:  # a bad option fails every source alike
                     errors.add(outcome.error)
                     log.error("%s", outcome.error)
-                progress(outcome.job.name, outcome.frames or 1, outcome.frames or 1)
+                if outcome.frames:
+                    progress(outcome.job.name, outcome.frames, outcome.frames)
                 if len(work) > 1:
                     progress("all sources", done, len(work))
         finally:

@@ -60,7 +60,7 @@ class OverlayVideo:
                 pixels = np.clip(to_pixels(1000 * hand.joints, frame.intrinsics), -9999, 9999)
                 bones = list(pixels.astype(np.int32)[links(self._tracker.skeleton)])
                 cv2.polylines(picture, bones, False, WHITE, round(scale + 0.5), cv2.LINE_AA)
-            corner = (hand.box[0], max(hand.box[1] - 6, round(24 * scale)))
+            corner = (round(hand.centre[0] - 40 * scale), max(hand.box[1] - 6, round(24 * scale)))
             label = f"{hand.side} {hand.id}"
             cv2.putText(picture, label, corner, cv2.FONT_HERSHEY_SIMPLEX, scale, WHITE)
         return picture

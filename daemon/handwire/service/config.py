@@ -102,7 +102,9 @@ def _read(path: Path) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
         require("source" not in top, "`source` belongs in a [streams.NAME] table")
         _check_keys(top, shared | {"version", "streams"}, "")
         version, streams = top.pop("version", VERSION), top.pop("streams", {})
-        require(version == VERSION, f"settings format {version}; this handwire reads {VERSION}")
+        require(
+            version == VERSION, f"version is {version!r}; this handwire reads version = {VERSION}"
+        )
         require(
             isinstance(streams, dict) and all(isinstance(own, dict) for own in streams.values()),
             "write each stream as a table: [streams.NAME], then source = ...",

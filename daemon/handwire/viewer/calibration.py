@@ -2,6 +2,7 @@
 
 import tempfile
 import time
+from contextlib import closing
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -11,7 +12,7 @@ from pydantic import BaseModel, Field
 
 from handwire.errors import require
 from handwire.frame import Frame
-from handwire.parallel import spawned_process
+from handwire.spawned import SpawnedWorker
 from handwire.viewer.bridge import as_jpeg
 from handwire_client import Client, Control, Keys, protocol
 from handwire_client.endpoints import private_folder
@@ -62,9 +63,8 @@ class Calibration:
         require(self._frames, "freeze a frame first")
         labels = {stroke.label for stroke in strokes}
         require("background" in labels and len(labels) > 1, "paint a hand and some background")
-        with spawned_process() as process:  # the feed keeps its pace, and the memory goes back
-            learnt = process.submit(_learn, self._frames, strokes, self._is_mirrored)
-            self._model, body, mask = learnt.result()
+        with closing(SpawnedWorker()) as worker:  # the feed keeps its pace; the memory goes back
+            self._model, body, mask = worker.call(_learn, self._frames, strokes, self._is_mirrored)
         return {"stream": self._stream, **body, "mask": protocol.encode_mask(mask)}
 
     def model(self) -> bytes:
