@@ -192,3 +192,11 @@ def test_sigterm_at_any_moment(start, endpoint, socket_path):
         assert service.returncode in (0, -signal.SIGTERM), said
         assert "Traceback" not in said
         assert not socket_path.exists()
+
+
+def test_a_failure_under_a_name_that_is_not_utf_8_is_still_announced(serve, endpoint, dataset):
+    (dataset / "frames/2.png").write_text("junk")
+    service = serve((dataset / "frames").rename(dataset / "caf\udce9"), "--wait-for", 1)
+    with Subscriber(endpoint) as subscriber:
+        assert "caf?/2.png" in await_state(subscriber, "failed")["error"]
+    assert service.wait(10) == 1

@@ -19,7 +19,7 @@ class BackendFailedError(HandwireError):
 
 def one_line(problem: object) -> str:
     """Fit to be shown. Of a URL only the host is left, as any other part may hold a password."""
-    text = " ".join(str(problem).splitlines())
+    text = " ".join(str(problem).encode(errors="replace").decode().splitlines())
     return re.sub(r"(?i)\b(?!ipc|tcp)([a-z]+:/+)(?:\S*@)?([\w.:\[\]-]*)\S*", r"\1\2", text)
 
 

@@ -23,10 +23,10 @@ class Keys:
 
 def read_key_file(path: str | PathLike[str]) -> tuple[bytes, bytes | None]:
     """The public key, and the secret one if the file holds it."""
-    problem = OSError(f"{path}: not a key file; `handwire keygen` makes them")
+    problem = OSError(f"{path}: missing, or not a key file; `handwire keygen` makes them")
     try:
         public, secret = load_certificate(path)
-    except (ValueError, IndexError) as error:
+    except (ValueError, IndexError, OSError) as error:
         raise problem from error
     for key in filter(None, (public, secret)):
         if len(key) != KEY_CHARACTERS or not set(key) <= set(z85.Z85CHARS):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from handwire.errors import HandwireError, about, require
+from handwire.errors import HandwireError, about, one_line, require
 from handwire.recording.images import unpack_images
 from handwire.recording.reader import FRAME_KINDS, Entry, has_frames, read_recording
 from handwire.service.stage import Pace, Stage
@@ -115,7 +115,7 @@ class Replay:
                 self._play_lap()
         except Exception as error:
             self._errors.append(error)
-        error_text = str(self._errors[0]) if self._errors else None
+        error_text = one_line(self._errors[0]) if self._errors else None
         for name, report in self.reports().items():
             if not self._streams[name].ending:
                 ending = {key: report[key] for key in ("frames", "dropped")}

@@ -74,6 +74,7 @@ class NetworkStream(LiveSource):
                     if packet.size:
                         yield decoder.hold(packet)
             except av.ExitError:
+                yield None  # announces the stall now, since hanging up waits for the server
                 raise SourceStalledError from None
             except av.FFmpegError as error:
                 raise HandwireError(error.strerror) from None
