@@ -73,8 +73,9 @@ def test_an_interrupted_run_resumes_to_the_same_files(clip, start, tmp_path):
 
 def test_workers_go_with_their_parent_and_a_crash_costs_one_file(clip, short, start, tmp_path):
     def workers(parent):
-        children = psutil.Process(parent.pid).children()
-        return [each for each in children if "spawn_main" in " ".join(each.cmdline())]
+        everyone = psutil.process_iter(["ppid", "cmdline"])
+        children = [each for each in everyone if each.info["ppid"] == parent.pid]
+        return [each for each in children if "spawn_main" in str(each.info["cmdline"])]
 
     parent = start("process", "generated:", "generated:", short, "--out", tmp_path, "--jobs", 2)
     eventually((tmp_path / "generated-2.jsonl.partial").exists, 90)
@@ -83,7 +84,8 @@ def test_workers_go_with_their_parent_and_a_crash_costs_one_file(clip, short, st
     assert "clip.jsonl: 4 frames" in parent.stdout.readline()
     left = workers(parent)
     parent.kill()
-    eventually(lambda: not any(each.is_running() and each.status() != "zombie" for each in left))
+    assert left
+    parent.communicate(timeout=30)  # its workers hold its pipes open for as long as they live
 
 
 def test_csv_coco_and_overlay_agree_with_the_lines(tmp_path):

@@ -183,7 +183,7 @@ def test_forests_beat_the_mean_pose_and_only_sips_adapt(patches, pose_model, tra
     assert (len(ways) == 20) == training.fixed_topology
 
 
-def test_train_pose_on_a_skeleton_of_ones_own(scene, tmp_path):
+def test_train_pose_on_a_skeleton_of_ones_own(scene, start, tmp_path):
     def write(name, times_s):
         (tmp_path / name).mkdir()
         lines = []
@@ -205,8 +205,9 @@ def test_train_pose_on_a_skeleton_of_ones_own(scene, tmp_path):
         "--trees",
         2,
     ]
-    succeed(*training, "-o", tmp_path / "first")
-    succeed(*training, "-o", tmp_path / "second")
+    fewer_copies = "from handwire.depth.training import pose; pose.MIN_PATCHES = 4800"
+    for name in ("first", "second"):
+        assert start(*training, "-o", tmp_path / name, faults=fewer_copies).wait() == 0
     assert (tmp_path / "first").read_bytes() == (tmp_path / "second").read_bytes()
     assert load_model(tmp_path / "first").skeleton.names == ("base", *"abcde")
 

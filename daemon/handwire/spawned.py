@@ -33,6 +33,7 @@ class SpawnedWorker:
             self._pipe.send((function, arguments))
             answer: Value | Exception = self._pipe.recv()
         except (EOFError, OSError) as error:
+            self.close()
             raise WorkerCrashedError("its worker crashed") from error
         if isinstance(answer, Exception):
             raise answer

@@ -1,5 +1,6 @@
 """The command line. Commands import what they need when they run, so that `--help` is quick."""
 
+import gc
 import logging
 import os
 import sys
@@ -62,6 +63,7 @@ def main() -> None:
         # A service thread still inside LLVM or a codec can crash the interpreter's clean-up.
         sys.stdout.flush()
         os._exit(status)
+    gc.freeze()  # or the exit spends a quarter of a second collecting what Numba loaded
     sys.exit(status)
 
 
