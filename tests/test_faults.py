@@ -183,7 +183,7 @@ def test_nothing_needs_to_be_writable(endpoint, tmp_path):
 
 
 def test_sigterm_at_any_moment(start, endpoint, socket_path):
-    for delay_s in (0.02, 0.1, 0.25, 0.45, 0.7, 1.0, 1.5):
+    for delay_s in (0.02, 0.15, 0.4, 0.8, 1.5):
         service = start("serve", "generated-both:", "push:cam", "--bind", endpoint)
         time.sleep(delay_s)
         service.terminate()

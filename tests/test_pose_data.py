@@ -201,7 +201,7 @@ def test_train_pose_on_a_skeleton_of_ones_own(scene, start, tmp_path):
         write("train", np.arange(60) * 0.31),
         *options,
         "--effort",
-        0.08,
+        0.03,
         "--trees",
         2,
     ]
