@@ -111,7 +111,10 @@ def test_a_doubtful_hand_counts_only_if_it_is_expected():
 def test_a_batch_gives_what_its_frames_give_in_turn(scene, color_model):
     pipeline = ContextPipeline(color_model, color_model.network, CpuBackend())
     frames, are_new = [scene.color(time_s)[0] for time_s in (0, 0.5, 2)], [True, False, True]
-    singly = list(map(pipeline.sightings, frames, are_new))
+    singly = [
+        pipeline.batch_sightings([bgr], [is_new])[0]
+        for bgr, is_new in zip(frames, are_new, strict=True)
+    ]
     for ours, theirs in zip(pipeline.batch_sightings(frames, are_new), singly, strict=True):
         assert len(ours) == 2
         assert [each.as_side("left").box for each in ours] == [

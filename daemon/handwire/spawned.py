@@ -17,10 +17,6 @@ from handwire.errors import HandwireError
 Value = TypeVar("Value")
 
 
-class WorkerCrashedError(HandwireError):
-    pass
-
-
 class SpawnedWorker:
     def __init__(self) -> None:
         self._pipe, far_end = multiprocessing.Pipe()
@@ -34,7 +30,7 @@ class SpawnedWorker:
             answer: Value | Exception = self._pipe.recv()
         except (EOFError, OSError) as error:
             self.close()
-            raise WorkerCrashedError("its worker crashed") from error
+            raise HandwireError("its worker crashed") from error
         if isinstance(answer, Exception):
             raise answer
         return answer

@@ -13,6 +13,7 @@ MASKS = "masks"
 FRAMES = "frames"
 STATUS = "status"
 HEARTBEAT = "heartbeat"
+FRAME_KINDS = (HANDS, MASKS, FRAMES)  # one frame's messages, in the order that they are sent
 
 HEARTBEAT_S = 0.5
 GONE_S = 2.0  # of silence, after which a service counts as gone

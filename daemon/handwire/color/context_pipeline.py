@@ -33,14 +33,10 @@ class ContextPipeline:
         # Compile now, so that the first hand does not wait for it.
         outlines(np.zeros((1, words_in(1)), np.uint64), 1, NO_HANDS.reach, 0, 0.0)
 
-    def sightings(self, bgr: U8, is_new: bool) -> list[Sighting]:
-        """`is_new` says that the last frame has nothing to do with this one."""
-        return self.batch_sightings([bgr], [is_new])[0]
-
     def batch_sightings(
         self, frames: Sequence[U8], are_new: Sequence[bool]
     ) -> list[list[Sighting]]:
-        """What `sightings` gives for each in turn, but a GPU works ahead of the host."""
+        """`are_new` marks frames unrelated to the one before. A GPU works ahead of the host."""
         require(len({bgr.shape for bgr in frames}) <= 1, "the frames of a batch have one size")
         return [
             self.read(maps, frames[0].shape[1], is_new)

@@ -23,7 +23,6 @@ from handwire_client import protocol
 log = logging.getLogger(__name__)
 
 MAX_RECORD_BYTES = MAX_FRAME_BYTES + (8 << 20)
-FRAME_KINDS = (protocol.HANDS, protocol.MASKS, protocol.FRAMES)
 
 
 @dataclass(frozen=True)
@@ -53,7 +52,7 @@ def _has_its_keys(kind: str, body: object) -> bool:
         case protocol.FRAMES, dict(keys) if not {"intrinsics", "still"} <= keys.keys():
             return False
         case _, {"stream": str(), "frame": int(), "time": float(time_s) | int(time_s)}:
-            return kind in FRAME_KINDS and math.isfinite(time_s)
+            return kind in protocol.FRAME_KINDS and math.isfinite(time_s)
     return False
 
 
@@ -64,7 +63,7 @@ def has_frames(path: Path) -> bool:
 
 def read_recording(path: Path, prefix: bytes = b"") -> Generator[Entry, None, None]:
     """The messages whose topic starts with `prefix`, in order."""
-    known = (*FRAME_KINDS, protocol.STATUS, protocol.HEARTBEAT)
+    known = (*protocol.FRAME_KINDS, protocol.STATUS, protocol.HEARTBEAT)
     topics: dict[int, str] = {}
     origin_ns = None
     with about(path), closing(_records(path)) as records:

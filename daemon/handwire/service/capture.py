@@ -18,7 +18,6 @@ from handwire_client import protocol
 log = logging.getLogger(__name__)
 
 FIRST_RETRY_S, LAST_RETRY_S = 0.05, 0.5
-FRAME_KINDS = (protocol.HANDS, protocol.MASKS, protocol.FRAMES)
 
 
 class Capture:
@@ -72,7 +71,9 @@ class Capture:
                         self._announce(state, f"{source.address.label}: no frames are coming")
                     continue
                 self.rate.tick()
-                self.is_idle = not any(publisher.wants(kind, self._name) for kind in FRAME_KINDS)
+                self.is_idle = not any(
+                    publisher.wants(kind, self._name) for kind in protocol.FRAME_KINDS
+                )
                 # Even with nobody listening, one frame shows that the source works.
                 if not self.is_idle or self.state != "running":
                     with self.busy:

@@ -9,7 +9,7 @@ from typing import Any
 
 from handwire.errors import HandwireError, about, one_line, require
 from handwire.recording.images import unpack_images
-from handwire.recording.reader import FRAME_KINDS, Entry, has_frames, read_recording
+from handwire.recording.reader import Entry, has_frames, read_recording
 from handwire.service.stage import Pace, Stage
 from handwire.service.vitals import Busy, Rate
 from handwire_client import protocol
@@ -137,7 +137,7 @@ class Replay:
                 return
             if has_begun:
                 pace.wait_until(entry.time_s)
-            if has_begun or entry.kind not in FRAME_KINDS:
+            if has_begun or entry.kind not in protocol.FRAME_KINDS:
                 self._play(entry, is_audible=has_begun or not self._excerpt.start_s)
         problem = f"no results from {self._excerpt.start_s:g} s on; the last is at {last_s:.1f} s"
         require(has_begun, f"{self._path}: {problem}")
@@ -152,20 +152,22 @@ class Replay:
         elif name := body["stream"]:
             stream = self._streams.setdefault(name, _Played())
             if kind == protocol.STATUS:
-                if body["state"] not in protocol.FINAL_STATES:
-                    stream.report = stream.report | {key: body[key] for key in ("state", "error")}
-                    if is_audible:
-                        publisher.send(kind, name, body)
-                elif body.get("finished") and not self._excerpt.loop:
-                    stream.ending = {key: body[key] for key in ("state", "error")}
-                    publisher.send(kind, name, body | {"frames": stream.rate.count})
-            elif kind in FRAME_KINDS:
-                body = stream.shifted(kind, body)
-                if kind == protocol.FRAMES and publisher.wants(kind, name):
-                    with about(self._path):
-                        publisher.send(kind, name, unpack_images(body))
-                elif kind != protocol.FRAMES:
-                    publisher.send(kind, name, body)
+                self._play_status(stream, body, is_audible)
+            elif kind != protocol.FRAMES:
+                publisher.send(kind, name, stream.shifted(kind, body))
+            elif publisher.wants(kind, name):
+                with about(self._path):
+                    publisher.send(kind, name, unpack_images(stream.shifted(kind, body)))
+
+    def _play_status(self, stream: _Played, body: dict[str, Any], is_audible: bool) -> None:
+        publisher, news = self._stage.publisher, {key: body[key] for key in ("state", "error")}
+        if body["state"] not in protocol.FINAL_STATES:
+            stream.report = stream.report | news
+            if is_audible:
+                publisher.send(protocol.STATUS, body["stream"], body)
+        elif body.get("finished") and not self._excerpt.loop:
+            stream.ending = news
+            publisher.send(protocol.STATUS, body["stream"], body | {"frames": stream.rate.count})
 
     def _describe(self, heartbeat: dict[str, Any]) -> None:
         for name, report in heartbeat["streams"].items():

@@ -13,7 +13,7 @@ from handwire.errors import HandwireError, one_line
 from handwire.models.store import Model, load_model
 from handwire.service.capture import Capture
 from handwire.service.stage import Stage
-from handwire.service.worker import Bench, Worker
+from handwire.service.worker import Station, Worker
 from handwire.settings import StreamSettings
 from handwire.sources.address import locate
 from handwire.sources.base import LiveSource
@@ -57,7 +57,7 @@ class Stream:
         self._kind = locate(settings.source).kind
         self._capture = Capture(name, source, stage, self._stop)
         tolerance = LIVE_TOLERANCE if isinstance(source, LiveSource) else 0
-        self._bench = Bench(name, stage, self._capture.ring, self._fail, tolerance)
+        self._station = Station(name, stage, self._capture.ring, self._fail, tolerance)
         self.worker = self._hire(self.recipe)
         self._thread = threading.Thread(target=self._run, name=f"handwire {name}", daemon=True)
 
@@ -96,13 +96,13 @@ class Stream:
 
     def longest_wait(self) -> tuple[float, str]:
         return max(
-            (self._bench.busy.duration_s(), f"the worker of {self.name}"),
+            (self._station.busy.duration_s(), f"the worker of {self.name}"),
             (self.worker.preparing.duration_s() * COMPILING_SHARE, f"the start of {self.name}"),
             (self._capture.busy.duration_s(), f"the source of {self.name}"),
         )
 
     def report(self) -> dict[str, Any]:
-        capture, bench = self._capture, self._bench
+        capture, station = self._capture, self._station
         frame = capture.sample if capture.has_real_sample else None
         is_waiting = self.worker.prepared.done() and not self._stage.start.is_set()
         models = {kind: name for kind, (name, _) in self.recipe.models.items()}
@@ -112,12 +112,12 @@ class Stream:
             "source": self._kind,
             "mirrored": self.recipe.settings.mirrored,
             "idle": capture.is_idle,
-            "frames": bench.results.count,
+            "frames": station.results.count,
             "dropped": capture.ring.dropped,
-            "errors": bench.errors,
-            "fps": bench.results.per_s(),
+            "errors": station.errors,
+            "fps": station.results.per_s(),
             "source_fps": capture.rate.per_s(),
-            "latency_ms": bench.latencies.percentiles_ms(),
+            "latency_ms": station.latencies.percentiles_ms(),
             "width": frame and frame.size[0],
             "height": frame and frame.size[1],
             "intrinsics": frame and frame.intrinsics,
@@ -127,7 +127,7 @@ class Stream:
 
     def _hire(self, recipe: Recipe) -> Worker:
         models = [model for _, model in recipe.models.values()]
-        return Worker(self._bench, partial(recipe.settings.tracker, models), self._capture.sample)
+        return Worker(self._station, partial(recipe.settings.tracker, models), self._capture.sample)
 
     def _fail(self, error: Exception) -> None:
         if not isinstance(error, HandwireError):

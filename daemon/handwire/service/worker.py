@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass
-class Bench:
+class Station:
     """What a stream's workers pass on to each other."""
 
     name: str
@@ -38,8 +38,10 @@ class Bench:
 class Worker:
     """It prepares at once, and then waits to be told to `begin` or to `retire`."""
 
-    def __init__(self, bench: Bench, make_tracker: Callable[[], Tracker], sample: Frame) -> None:
-        self._bench = bench
+    def __init__(
+        self, station: Station, make_tracker: Callable[[], Tracker], sample: Frame
+    ) -> None:
+        self._station = station
         self.prepared: Future[Tracker] = Future()
         self.preparing = Busy()
         self.description: dict[str, Any] = {"backend": None, "joint_names": [], "bones": []}
@@ -49,7 +51,7 @@ class Worker:
         self.thread = threading.Thread(
             target=self._run,
             args=(make_tracker, sample),
-            name=f"handwire {bench.name}",
+            name=f"handwire {station.name}",
             daemon=True,
         )
         self.thread.start()
@@ -61,7 +63,7 @@ class Worker:
     def retire(self) -> None:
         self._is_retired = True
         self._told.set()
-        self._bench.ring.wake()
+        self._station.ring.wake()
 
     def _run(self, make_tracker: Callable[[], Tracker], sample: Frame) -> None:
         try:
@@ -75,7 +77,7 @@ class Worker:
                 self._work(tracker)
         except Exception as error:
             if self.prepared.done():
-                self._bench.fail(error)
+                self._station.fail(error)
             else:
                 self.prepared.set_exception(error)
 
@@ -87,31 +89,31 @@ class Worker:
             tracker.continue_from(earlier.prepared.result())
 
     def _work(self, tracker: Tracker) -> None:
-        bench, failures = self._bench, 0
-        while frame := bench.ring.take(unless=lambda: self._is_retired):
+        station, failures = self._station, 0
+        while frame := station.ring.take(unless=lambda: self._is_retired):
             try:
                 self._publish(tracker, frame)
                 failures = 0
             except Exception as error:
-                bench.errors, failures = bench.errors + 1, failures + 1
-                if failures > bench.tolerance or isinstance(error, BackendFailedError):
+                station.errors, failures = station.errors + 1, failures + 1
+                if failures > station.tolerance or isinstance(error, BackendFailedError):
                     raise
-                log.warning("%s: frame %d was skipped: %r", bench.name, frame.index, error)
+                log.warning("%s: frame %d was skipped: %r", station.name, frame.index, error)
 
     def _publish(self, tracker: Tracker, frame: Frame) -> None:
-        bench = self._bench
-        name, publisher = bench.name, bench.stage.publisher
-        with bench.busy:
+        station = self._station
+        name, publisher = station.name, station.stage.publisher
+        with station.busy:
             result = tracker.process(frame)
             body = result.to_dict()
         publisher.send(protocol.HANDS, name, body)
-        bench.latencies.add(time.monotonic() - bench.ring.arrived_s)
-        bench.results.tick()
+        station.latencies.add(time.monotonic() - station.ring.arrived_s)
+        station.results.tick()
         publisher.update()  # whoever has just had their first result gets its mask too
         if publisher.wants(protocol.MASKS, name):
             header = {"frame": result.frame, "time": result.time}
             publisher.send(protocol.MASKS, name, header | protocol.encode_mask(result.mask))
-        if bench.stage.settings.publish_frames and publisher.wants(protocol.FRAMES, name):
+        if station.stage.settings.publish_frames and publisher.wants(protocol.FRAMES, name):
             publisher.send(protocol.FRAMES, name, frame.to_body())
         self._describe(tracker, frame)
 
