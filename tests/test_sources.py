@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image
 
-from handwire import HandwireError, open_source
+from handwire import Frame, HandwireError, open_source
 from handwire.sources.address import locate, unique_names
 from helpers import write_video
 
@@ -33,6 +33,7 @@ def test_a_folder_is_stills_in_natural_order(tmp_path):
     (tmp_path / "._f2.png").write_text("stray")
     stills = list(open_source(tmp_path).frames())
     assert [(each.color[0, 0, 0], each.still) for each in stills] == [(1, 1), (2, 1), (10, 1)]
+    assert [each.file_name for each in stills] == ["F1.bmp", "f2.PNG", "f10.png"]
     video = list(open_source(tmp_path, fps=4).frames())
     assert [(each.time_s, each.still) for each in video] == [(0, 0), (0.25, 0), (0.5, 0)]
 
@@ -146,3 +147,9 @@ def test_source_strings(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "0").mkdir()
     assert locate("0").kind == "path"
+
+
+@pytest.mark.parametrize("time_s", [float("nan"), float("inf")])
+def test_a_frames_time_is_finite(time_s):
+    with pytest.raises(HandwireError, match=f"time cannot be {time_s}"):
+        Frame(np.zeros((4, 4, 3), np.uint8), time_s=time_s)

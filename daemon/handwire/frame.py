@@ -28,9 +28,11 @@ class Frame:
     index: int = 0  # in its source
     time_s: float = 0.0
     still: bool = False  # unrelated to the frame before it
+    file_name: str | None = None  # of the image file that it was read from
 
     def __post_init__(self) -> None:
         require(self.color is not None or self.depth_mm is not None, "a frame needs an image")
+        require(math.isfinite(self.time_s), f"a frame's time cannot be {self.time_s}")
         if self.color is not None:
             _check_image(self.color, np.uint8, (3,), "a colour image is (h, w, 3) uint8 BGR")
         if self.depth_mm is not None:

@@ -1,6 +1,5 @@
 """Frames from the user's own program, through `handwire_client.Pusher`."""
 
-import math
 from collections.abc import Generator
 from functools import cached_property, partial
 from typing import Any
@@ -58,7 +57,6 @@ class PushedFrames(LiveSource):
             body: dict[str, Any] = msgpack.unpackb(header) | {"color": color, "depth": depth}
             check_size(body["width"], body["height"])
             time_s = steady_unix_s() if body.get("time") is None else float(body["time"])
-            require(math.isfinite(time_s), f"a frame's time cannot be {time_s}")
             camera = body.get("intrinsics") or self._intrinsics
             camera = checked_intrinsics(camera) if camera else None
             return Frame(*protocol.decode_images(body), camera, time_s=time_s)

@@ -29,16 +29,11 @@ class ImageFiles(FileSource):
         yield from map(self._read, range(len(self._paths)))
 
     def _read(self, index: int) -> Frame:
-        image = open_image(self._paths[index])
+        path = self._paths[index]
+        image = open_image(path)
         time_s, still = index / (self._fps or STILLS_PER_S), self._fps is None
-        with about(self._paths[index]):
-            if self._intrinsics or is_deep(image):
-                return Frame(
-                    None,
-                    depth_in_mm(image, self._depth_unit_mm),
-                    self._intrinsics,
-                    index,
-                    time_s,
-                    still,
-                )
-            return Frame(upright_bgr(image), index=index, time_s=time_s, still=still)
+        with about(path):
+            is_depth = self._intrinsics or is_deep(image)
+            depth_mm = depth_in_mm(image, self._depth_unit_mm) if is_depth else None
+            bgr = None if is_depth else upright_bgr(image)
+            return Frame(bgr, depth_mm, self._intrinsics, index, time_s, still, path.name)
