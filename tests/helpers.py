@@ -76,19 +76,26 @@ def json_lines(text):
     return [json.loads(line) for line in text.splitlines()]
 
 
-def write_video(path, images, times_ms=None, rotation=0, coding=H264, **container_options):
+def write_video(
+    path, images, times_ms=None, rotation=0, coding=H264, adjust=None, **container_options
+):
+    """`adjust` is given the stream before the first frame."""
     import av
 
     with av.open(str(path), "w", container_options=container_options) as container:
         codec, pixels, options = coding
         stream = container.add_stream(codec, rate=30, options=options)
         stream.pix_fmt = pixels
-        stream.height, stream.width = images[0].shape[:2]
+        first = images[0]
+        is_array = not isinstance(first, av.VideoFrame)
+        stream.height, stream.width = first.shape[:2] if is_array else (first.height, first.width)
         stream.codec_context.time_base = Fraction(1, 1000)
         if rotation:
             stream.set_display_rotation(rotation)
+        if adjust:
+            adjust(stream)
         for index, image in enumerate(images):
-            frame = av.VideoFrame.from_ndarray(image, "bgr24")
+            frame = av.VideoFrame.from_ndarray(image, "bgr24") if is_array else image
             frame.pts = times_ms[index] if times_ms else round(index * 1000 / 30)
             container.mux(stream.encode(frame))
         container.mux(stream.encode())

@@ -118,6 +118,16 @@ def test_a_webcam_takes_a_size_and_a_rate(plug_in, serve, endpoint, control):
     assert report["idle"] and 0 < report["source_fps"] < 20
 
 
+def test_a_webcam_is_asked_for_16_9_and_its_padded_jpegs_are_read_quietly(plug_in, serve, endpoint):
+    camera = plug_in(StandInWebcam)
+    camera.plug()
+    service = serve("97", "--publish-frames", env=camera.environment)
+    with Client(endpoint, frames=True, timeout_s=30) as client:
+        assert cv2.absdiff(client.receive().color, camera.image).mean() < 3
+    service.terminate()
+    assert all(line.startswith("handwire: ") for line in service.stderr)
+
+
 def test_doctor_names_cameras_and_fixes(plug_in, start):
     camera = plug_in(StandInWebcam)
     camera.plug()

@@ -6,7 +6,7 @@ from PIL import ExifTags, Image
 
 from handwire import Frame, HandwireError, open_source
 from handwire.sources.address import locate, unique_names
-from helpers import write_video
+from helpers import H264, write_video
 
 
 def test_video_keeps_its_own_times_and_rotation(tmp_path, scene):
@@ -153,3 +153,123 @@ def test_source_strings(tmp_path, monkeypatch):
 def test_a_frames_time_is_finite(time_s):
     with pytest.raises(HandwireError, match=f"time cannot be {time_s}"):
         Frame(np.zeros((4, 4, 3), np.uint8), time_s=time_s)
+
+
+MJPEG, VP8 = ("mjpeg", "yuvj420p", {}), ("libvpx", "yuv420p", {"deadline": "realtime"})
+
+
+@pytest.fixture(scope="module")
+def noisy():
+    """Small frames that compress badly, so that a part of a file holds a known share of them."""
+    return list(np.random.default_rng(0).integers(0, 256, (60, 48, 64, 3), np.uint8))
+
+
+@pytest.mark.parametrize("place", [0.45, 0.85])
+@pytest.mark.parametrize(
+    ("name", "coding", "options"),
+    [
+        ("a.avi", MJPEG, {}),
+        ("a.mkv", MJPEG, {}),
+        ("a.mov", MJPEG, {}),
+        ("a.webm", VP8, {"cluster_time_limit": "300"}),
+        ("browser.webm", VP8, {"live": "1"}),
+        ("a.flv", H264, {}),
+        ("a.ts", H264, {}),
+    ],
+)
+def test_frames_are_never_lost_silently(tmp_path, noisy, name, coding, options, place):
+    with_a_pause = [33 * index + 1500 * (index > 9) for index in range(60)]
+    path = write_video(tmp_path / name, noisy, with_a_pause, coding=coding, **options)
+    assert len(list(open_source(path).frames())) == 60
+    contents = bytearray(path.read_bytes())
+    size = contents.rindex(b"idx1") if name == "a.avi" else len(contents)  # without its index
+    start, length = int(place * size), size // 12
+    contents[start : start + length] = bytes(length)
+    path.write_bytes(contents)
+    with pytest.raises(HandwireError, match=rf"{name}: .*damaged.* \d+ frames"):
+        list(open_source(path).frames())
+
+
+@pytest.mark.parametrize("flip", [{}, {"hflip": True}, {"vflip": True}], ids=str)
+@pytest.mark.parametrize("degrees", [0, 90, 180, 270])
+def test_a_display_matrix_turns_and_then_flips(tmp_path, scene, degrees, flip):
+    bgr = cv2.resize(scene.color(0.0)[0], (96, 54))
+    adjust = lambda stream: stream.set_display_rotation(degrees, **flip)  # noqa: E731
+    path = write_video(tmp_path / "a.mov", [bgr], coding=CODINGS["alpha.mov"], adjust=adjust)
+    shown = np.rot90(bgr, degrees // 90)
+    shown = shown[:: -1 if "vflip" in flip else 1, :: -1 if "hflip" in flip else 1]
+    assert np.array_equal(open_source(path).sample.color, shown)
+
+
+@pytest.mark.parametrize(("aspect", "width"), [("4/3", 128), ("1281/1280", 96)])
+def test_pixels_are_made_square(tmp_path, aspect, width):
+    coding = ("libx264", "yuv420p", {"aspect": aspect})
+    path = write_video(tmp_path / "a.mp4", [np.zeros((72, 96, 3), np.uint8)], 0, 90, coding)
+    assert open_source(path).sample.size == (72, width)
+
+
+@pytest.mark.parametrize(
+    ("matrix", "stored"),
+    # Skin of (red, green, blue) = (200, 140, 110), by the equations of H.273, in limited range.
+    [("YCgCo", (143, 121, 168)), ("bt2020c", (151, 107, 166))],
+)
+def test_colour_matrices_that_ffmpeg_cannot_convert(tmp_path, matrix, stored):
+    planes = np.array([np.full((16, 16), value, np.uint8) for value in stored])
+    coding = ("libx264", "yuv444p", {"qp": "0", "x264-params": f"colormatrix={matrix}"})
+    frame = av.VideoFrame.from_ndarray(planes, "yuv444p")
+    path = write_video(tmp_path / "a.mp4", [frame], coding=coding)
+    assert open_source(path).sample.color[8, 8].tolist() == pytest.approx([110, 140, 200], abs=2)
+
+
+CAMERA = (100, 100, 32, 24)
+DEPTH_MM = np.linspace(0, 1500, 48 * 64).reshape(48, 64).astype(np.uint16)
+
+
+def save_depth(path, values):
+    (np.save if path.suffix == ".npy" else cv2.imwrite)(str(path), values)
+    return path
+
+
+@pytest.mark.parametrize("name", ["d.npy", "d.tiff"])
+@pytest.mark.parametrize(
+    ("dtype", "unit_mm"), [("f4", 1000), ("f8", 1000), ("f4", 1), ("u2", 1), ("i4", 1)]
+)
+def test_depth_in_metres_or_millimetres(tmp_path, name, dtype, unit_mm):
+    values = (DEPTH_MM / unit_mm).astype(dtype)
+    if dtype.startswith("f"):
+        values[0, :3] = np.nan, np.inf, -1
+    save_depth(tmp_path / name, values)
+    assert np.array_equal(open_source(tmp_path, intrinsics=CAMERA).sample.depth_mm, DEPTH_MM)
+
+
+@pytest.mark.parametrize("unit_mm", [10, 1500, 1500 / 255], ids=["cm", "0 to 1", "0 to 255"])
+def test_an_unclear_depth_unit_is_asked_for(tmp_path, unit_mm):
+    path = save_depth(tmp_path / "d.npy", (DEPTH_MM / unit_mm).astype(np.float32))
+    with pytest.raises(HandwireError, match=r"d\.npy: the unit .* unclear.*--depth-unit"):
+        open_source(path, intrinsics=CAMERA)
+    with pytest.raises(HandwireError, match="nothing in it is 50 mm to 65 m away"):
+        open_source(path, intrinsics=CAMERA, depth_unit_mm=0.1)
+    if unit_mm <= 1000:
+        frame = open_source(path, intrinsics=CAMERA, depth_unit_mm=unit_mm).sample
+        assert np.array_equal(frame.depth_mm, DEPTH_MM)
+
+
+def test_depth_as_a_stack_or_a_video_and_arrays_that_are_not_depth(tmp_path):
+    stack = save_depth(tmp_path / "stack.npy", np.stack([0 * DEPTH_MM, DEPTH_MM])[..., None] / 1e3)
+    grey = [av.VideoFrame.from_ndarray(each, "gray16le") for each in (0 * DEPTH_MM, DEPTH_MM)]
+    video = write_video(tmp_path / "depth.mkv", grey, coding=("ffv1", "gray16le", {}))
+    for path in (stack, video):
+        _, frame = open_source(path, intrinsics=CAMERA).frames()
+        assert np.array_equal(frame.depth_mm, DEPTH_MM)
+    for values in (np.zeros((48, 64, 3)), np.zeros(9), DEPTH_MM > 0, np.array([{}])):
+        with pytest.raises(HandwireError, match=r"bad\.npy: (depth is|not a NumPy array)"):
+            open_source(save_depth(tmp_path / "bad.npy", values), intrinsics=CAMERA)
+
+
+def test_intrinsics_never_make_colour_depth_and_are_kept_where_they_fit(tmp_path, caplog):
+    cv2.imwrite(str(tmp_path / "a.png"), np.zeros((48, 64, 3), np.uint8))
+    frame = open_source(tmp_path, intrinsics="100,100,32,24").sample
+    assert (list(frame.images), frame.intrinsics) == (["color"], CAMERA)
+    clip = write_video(tmp_path / "clip.mp4", [np.zeros((72, 128, 3), np.uint8)] * 2)
+    assert [each.intrinsics for each in open_source(clip, intrinsics=CAMERA).frames()] == [None] * 2
+    assert caplog.text.count("32,24 is not the centre of a 128x72 picture") == 1

@@ -24,7 +24,7 @@ class Frame:
 
     color: U8 | None = None  # (h, w, 3) BGR
     depth_mm: U16 | None = None  # (h, w); 0 is no reading
-    intrinsics: Intrinsics | None = None  # needed with depth
+    intrinsics: Intrinsics | None = None  # needed with depth, optional with colour
     index: int = 0  # in its source
     time_s: float = 0.0
     still: bool = False  # unrelated to the frame before it
@@ -33,6 +33,8 @@ class Frame:
     def __post_init__(self) -> None:
         require(self.color is not None or self.depth_mm is not None, "a frame needs an image")
         require(math.isfinite(self.time_s), f"a frame's time cannot be {self.time_s}")
+        if self.intrinsics is not None:
+            object.__setattr__(self, "intrinsics", checked_intrinsics(self.intrinsics))
         if self.color is not None:
             _check_image(self.color, np.uint8, (3,), "a colour image is (h, w, 3) uint8 BGR")
         if self.depth_mm is not None:
@@ -41,7 +43,6 @@ class Frame:
                 raise MissingIntrinsicsError(
                     "depth needs the camera's intrinsics: give --intrinsics FX,FY,CX,CY"
                 )
-            object.__setattr__(self, "intrinsics", checked_intrinsics(self.intrinsics))
             _, _, cx, cy = self.intrinsics
             width, height = self.size
             require(
@@ -82,8 +83,7 @@ class Frame:
 
     @classmethod
     def from_body(cls, body: dict[str, Any]) -> Self:
-        camera = checked_intrinsics(body["intrinsics"]) if body["intrinsics"] else None
-        images = protocol.decode_images(body)
+        images, camera = protocol.decode_images(body), body["intrinsics"] or None
         return cls(*images, camera, body["frame"], body["time"], bool(body["still"]))
 
 
@@ -116,11 +116,12 @@ def checked_intrinsics(given: str | Iterable[float]) -> Intrinsics:
 
 
 def in_millimetres(values: Array, unit_mm: float) -> U16:
-    """Always a copy."""
+    """Return a copy in whole millimetres, with 0 for whatever is no reading."""
     require(1e-4 <= unit_mm <= 1000, f"the depth unit is in mm, 0.0001 to 1000, not {unit_mm}")
     if values.dtype == np.uint16 and unit_mm == 1:
         return values.copy()
-    scaled = np.rint(values * np.float32(unit_mm))
+    with np.errstate(over="ignore"):  # the largest float means "no reading" to some programs
+        scaled = np.rint(values * np.float32(unit_mm))
     # The largest 16-bit value means "no reading" to some cameras, whatever the unit.
-    is_reading = (scaled > 0) & (scaled < 65535) & (values != 65535)
+    is_reading = (scaled > 0) & (scaled < 65535) & (values != np.uint16(65535))
     return np.where(is_reading, scaled, 0).astype(np.uint16)

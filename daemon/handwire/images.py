@@ -7,27 +7,38 @@ from typing import BinaryIO, cast
 
 import cv2
 import numpy as np
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, TiffImagePlugin, UnidentifiedImageError
 
 from handwire.errors import HandwireError, about, require
 from handwire.files import atomic_write
 from handwire.frame import check_size, in_millimetres
-from handwire_kernels.arrays import U8, U16
+from handwire_kernels.arrays import U8, U16, Array
 
 IMAGE_SUFFIXES = {".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
+ARRAY_SUFFIX = ".npy"
+NEAREST_MM = 50  # no depth camera sees nearer
+# The median of a scene with hands in reach, by the unit in mm. Centimetres would lie between.
+USUAL_MEDIANS = {1000.0: (0.1, 10), 1.0: (200, 10_000)}
+NORMALISED_PEAKS = (1, 255)  # depth that was scaled for display has lost its unit
+UNIT_ADVICE = "give --depth-unit: 1000 for metres, 10 for centimetres, 1 for millimetres"
+
+# Pillow can unpack 64-bit floats, which are NumPy's default, but its TIFF table lacks the row.
+TiffImagePlugin.OPEN_INFO[b"II", 1, (3,), 1, (64,), ()] = ("F", "F;64F")
 
 # check_size refuses such images in one line; Pillow would add its own.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 
 
-def list_images(folder: Path) -> list[Path]:
-    """In natural order: `frame2` comes before `frame10`. Other files are passed over."""
+def list_images(folder: Path, *, or_arrays: bool = False) -> list[Path]:
+    """List a folder's images in natural order, in which `frame2` comes before `frame10`.
+
+    With `or_arrays`, a folder that has no images gives its NumPy files.
+    """
     with about(folder):
-        paths = [
-            path
-            for path in folder.iterdir()
-            if path.suffix.lower() in IMAGE_SUFFIXES and not path.name.startswith(".")
-        ]
+        visible = [path for path in folder.iterdir() if not path.name.startswith(".")]
+        paths = [path for path in visible if path.suffix.lower() in IMAGE_SUFFIXES]
+        if or_arrays and not paths:
+            paths = [path for path in visible if path.suffix.lower() == ARRAY_SUFFIX]
         require(paths, "no images in this folder")
     return sorted(paths, key=_natural_key)
 
@@ -80,6 +91,37 @@ def write_png(path: Path, image: U8) -> None:
         file.write(cv2.imencode(".png", image)[1].tobytes())
 
 
-def depth_in_mm(image: Image.Image, unit_mm: float) -> U16:
-    require(is_deep(image), "an 8-bit or colour image cannot be depth, which needs 16 bits")
-    return in_millimetres(np.asarray(image), unit_mm)
+def depth_in_mm(image: Image.Image | Array, unit_mm: float) -> U16:
+    """Convert an image whose 1 means `unit_mm`. A unit that cannot be right is refused."""
+    values = np.asarray(image)
+    require(
+        values.ndim == 2 and values.itemsize > 1,
+        "an 8-bit or colour image cannot be depth, which needs 16 bits",
+    )
+    depth_mm = in_millimetres(values, unit_mm)
+    if values.dtype.kind == "f" and not (depth_mm >= NEAREST_MM).any():
+        require(
+            not _readings(values).size,
+            f"with a depth unit of {unit_mm:g} mm nothing in it is {NEAREST_MM} mm to 65 m away; "
+            f"{UNIT_ADVICE}",
+        )
+    return depth_mm
+
+
+def depth_unit_of(values: Array) -> float | None:
+    """Tell the unit of floating-point depth, in mm. Return None if the image has no readings."""
+    readings = _readings(values)
+    if not readings.size:
+        return None
+    median, highest = float(np.median(readings)), float(readings.max())
+    for unit_mm, (least, most) in USUAL_MEDIANS.items():
+        if least <= median <= most and highest not in NORMALISED_PEAKS:
+            return unit_mm
+    raise HandwireError(
+        f"the unit of its depth is unclear, with values around {median:.3g} and up to "
+        f"{highest:.3g}; {UNIT_ADVICE}"
+    )
+
+
+def _readings(values: Array) -> Array:
+    return values[np.isfinite(values) & (values > 0)]

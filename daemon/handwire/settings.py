@@ -25,7 +25,7 @@ class Settings(BaseModel):
 class Opening(Settings):
     fps: float | None = None
     intrinsics: str | tuple[float, float, float, float] | None = None
-    depth_unit: float = 1.0
+    depth_unit: float | None = None
 
 
 class Tracking(Settings):

@@ -76,6 +76,7 @@ class RtspCamera(Camera):
 
     def _run(self, ready):
         with subprocess.Popen(["mediamtx", self._settings], cwd=self._settings.parent) as server:
+            self.server = server
             try:
                 eventually(self._is_listening)
                 with av.open(self.source, "w", "rtsp", {"rtsp_transport": "tcp"}) as output:

@@ -1,5 +1,5 @@
-// Preloaded, this is the kernel's side of /dev/video97: a camera with two Motion JPEG modes.
-// $CAMERA_FOLDER holds its frames as 640.jpg and 320.jpg. With no 640.jpg it is unplugged, and
+// Preloaded, this is the kernel's side of /dev/video97: a Motion JPEG camera, 640 or 320 wide.
+// $CAMERA_FOLDER holds its frames by height, as in 360.jpg. With no 360.jpg it is unplugged, and
 // while a file named `stall` is there it sends nothing.
 #define _GNU_SOURCE
 #include <dlfcn.h>
@@ -19,7 +19,7 @@
 #define REAL(name) ((__typeof__(name)*)dlsym(RTLD_NEXT, #name))
 enum { BUFFERS = 4, BYTES = 1 << 20 };
 
-static int camera = -1, width = 640, fps = 30, sequence, queued[BUFFERS];
+static int camera = -1, width = 640, height = 480, fps = 30, sequence, queued[BUFFERS];
 static char* buffers[BUFFERS];
 
 static int open_part(const char* name)
@@ -42,7 +42,7 @@ static int is_ours(const char* path) { return !strcmp(path, "/dev/video97"); }
 static int open_any(const char* path, int flags, va_list rest)
 {
     if (!is_ours(path)) return REAL(open)(path, flags, va_arg(rest, int));
-    return has("640.jpg") ? camera = timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK) : fail(ENOENT);
+    return has("360.jpg") ? camera = timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK) : fail(ENOENT);
 }
 #define OPEN(name) \
     int name(const char* path, int flags, ...) { va_list rest; va_start(rest, flags); return open_any(path, flags, rest); }
@@ -78,7 +78,7 @@ static int dequeue(struct v4l2_buffer* buffer)
     int index = 0;
     while (index < BUFFERS && !queued[index]) ++index;
     if (index == BUFFERS) return fail(EINVAL);
-    const int file = open_part(width == 640 ? "640.jpg" : "320.jpg");
+    const int file = open_part(height == 480 ? "480.jpg" : height == 360 ? "360.jpg" : "180.jpg");
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     queued[index] = 0, buffer->index = index, buffer->length = BYTES, buffer->sequence = sequence++;
@@ -93,7 +93,7 @@ int ioctl(int file, unsigned long request, ...)
     va_start(rest, request);
     void* argument = va_arg(rest, void*);
     if (file < 0 || file != camera) return REAL(ioctl)(file, request, argument);
-    if (!has("640.jpg")) return fail(ENODEV);
+    if (!has("360.jpg")) return fail(ENODEV);
     struct v4l2_pix_format* format = &((struct v4l2_format*)argument)->fmt.pix;
     struct v4l2_fract* period = &((struct v4l2_streamparm*)argument)->parm.capture.timeperframe;
     struct v4l2_buffer* buffer = argument;
@@ -102,9 +102,10 @@ int ioctl(int file, unsigned long request, ...)
         ((struct v4l2_capability*)argument)->capabilities = V4L2_CAP_VIDEO_CAPTURE | V4L2_CAP_STREAMING;
         return 0;
     case VIDIOC_S_FMT:
-        width = format->width < 480 ? 320 : 640;  // and on
+        width = format->width < 480 ? 320 : 640;
+        height = format->width == 640 && format->height > 420 ? 480 : width * 9 / 16;  // and on
     case VIDIOC_G_FMT:
-        *format = (struct v4l2_pix_format){width, width * 9 / 16, V4L2_PIX_FMT_MJPEG, V4L2_FIELD_NONE, 0, BYTES};
+        *format = (struct v4l2_pix_format){width, height, V4L2_PIX_FMT_MJPEG, V4L2_FIELD_NONE, 0, BYTES};
         return 0;
     case VIDIOC_S_PARM:
         fps = period->denominator / period->numerator < 20 ? 10 : 30;  // and on

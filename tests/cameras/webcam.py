@@ -17,12 +17,14 @@ class StandInWebcam:
         self.environment = {**os.environ, "LD_PRELOAD": str(library), "CAMERA_FOLDER": str(folder)}
 
     def plug(self):
-        for width in (320, 640):
-            cv2.imwrite(self._folder / "next.jpg", cv2.resize(self.image, (width, width * 9 // 16)))
-            (self._folder / "next.jpg").replace(self._folder / f"{width}.jpg")
+        """Its JPEGs are padded before their end marker, as many real cameras' are."""
+        for size in ((320, 180), (640, 480), (640, 360)):
+            jpeg = cv2.imencode(".jpg", cv2.resize(self.image, size))[1].tobytes()
+            (self._folder / "next.jpg").write_bytes(jpeg[:-2] + bytes(40) + jpeg[-2:])
+            (self._folder / "next.jpg").replace(self._folder / f"{size[1]}.jpg")
 
     def unplug(self):
-        (self._folder / "640.jpg").unlink(missing_ok=True)
+        (self._folder / "360.jpg").unlink(missing_ok=True)
 
     def _stall(self, is_stalled):
         (Path.touch if is_stalled else Path.unlink)(self._folder / "stall")

@@ -55,7 +55,8 @@ STREAM = {
     "fps": Fps,
     "intrinsics": Intrinsics,
     "depth_unit": Annotated[
-        float | None, Option(metavar="MM", help="What 1 means in a depth image. Default: 1.")
+        float | None,
+        Option(metavar="MM", help="What 1 means in depth. Default: 1, or 1000 for float metres."),
     ],
     "smooth": Annotated[bool | None, Option(help="Smooth joints and centres. Default: on.")],
     **TRACKING,

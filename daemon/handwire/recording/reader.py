@@ -26,11 +26,21 @@ MAX_RECORD_BYTES = MAX_FRAME_BYTES + (8 << 20)
 
 
 @dataclass(frozen=True)
+class Bookmark:
+    """All that is needed to read on from a chunk in the middle of a recording."""
+
+    offset: int
+    topics: dict[int, str]  # by channel
+    origin_ns: int | None  # when the first result came
+
+
+@dataclass(frozen=True)
 class Entry:
     path: Path
     kind: str
     time_s: float  # since the first result came
     data: bytes
+    bookmark: Bookmark  # of its chunk
 
     @cached_property
     def body(self) -> dict[str, Any]:
@@ -57,18 +67,20 @@ def _has_its_keys(kind: str, body: object) -> bool:
 
 
 def has_frames(path: Path) -> bool:
-    with about(path), closing(_records(path)) as records:
+    with about(path), closing(_records(path, 0)) as records:
         return _metadata(records).get("frames") == "true"
 
 
-def read_recording(path: Path, prefix: bytes = b"") -> Generator[Entry, None, None]:
-    """The messages whose topic starts with `prefix`, in order."""
+def read_recording(
+    path: Path, prefix: bytes = b"", start: Bookmark | None = None
+) -> Generator[Entry, None, None]:
+    """Yield the messages whose topic starts with `prefix`, in order."""
     known = (*protocol.FRAME_KINDS, protocol.STATUS, protocol.HEARTBEAT)
-    topics: dict[int, str] = {}
-    origin_ns = None
-    with about(path), closing(_records(path)) as records:
-        _metadata(records)
-        for record in records:
+    topics, origin_ns = (start.topics, start.origin_ns) if start else ({}, None)
+    with about(path), closing(_records(path, start.offset if start else 0)) as records:
+        if not start:
+            _metadata(records)
+        for offset, record in records:
             if isinstance(record, Channel):
                 topics[record.id] = record.topic
             elif isinstance(record, Message):
@@ -79,12 +91,14 @@ def read_recording(path: Path, prefix: bytes = b"") -> Generator[Entry, None, No
                     origin_ns = record.log_time
                 if kind in known and topic.encode().startswith(prefix):
                     time_s = 0 if origin_ns is None else (record.log_time - origin_ns) / 1e9
-                    yield Entry(path, kind, time_s, record.data)
+                    yield Entry(
+                        path, kind, time_s, record.data, Bookmark(offset, topics, origin_ns)
+                    )
 
 
-def _metadata(records: Iterator[McapRecord]) -> dict[str, str]:
+def _metadata(records: Iterator[tuple[int, McapRecord]]) -> dict[str, str]:
     next(records, None)  # the header
-    record = next(records, None)
+    _, record = next(records, (0, None))
     if not isinstance(record, Metadata) or record.name != PROFILE:
         raise HandwireError("not a recording that handwire made")
     version = record.metadata.get("version", "")
@@ -94,19 +108,22 @@ def _metadata(records: Iterator[McapRecord]) -> dict[str, str]:
     return record.metadata
 
 
-def _records(path: Path) -> Generator[McapRecord, None, None]:
+def _records(path: Path, offset: int) -> Generator[tuple[int, McapRecord], None, None]:
+    """Yield the records from `offset` on, each with its own offset or that of its chunk."""
     require(path.is_file(), "no such file")
     with path.open("rb") as file:
         require(file.read(len(MCAP0_MAGIC)) == MCAP0_MAGIC, "not an MCAP recording")
+        offset = file.seek(offset or len(MCAP0_MAGIC))
         reader = StreamReader(file, True, emit_chunks=True, record_size_limit=MAX_RECORD_BYTES)
         try:
             for record in reader.records:
                 if isinstance(record, DataEnd):
                     return
                 if isinstance(record, Chunk):
-                    yield from _unpacked(record)
+                    yield from ((offset, each) for each in _unpacked(record))
                 elif record:
-                    yield record
+                    yield offset, record
+                offset = file.tell()
         except Exception as error:  # mcap, struct and zstandard each have their own
             place = file.tell()
             if file.read(1) or _is_finished(file):

@@ -6,10 +6,11 @@ import time
 from contextlib import closing
 from typing import Any
 
+from handwire.clock import Pace
 from handwire.errors import HandwireError, one_line
 from handwire.frame import Frame
 from handwire.service.ring import Ring
-from handwire.service.stage import Pace, Stage
+from handwire.service.stage import Stage
 from handwire.service.vitals import Busy, Rate
 from handwire.sources import Source
 from handwire.sources.base import STALL_S, FileSource, LiveSource, SourceStalledError
@@ -43,15 +44,15 @@ class Capture:
             except Exception as error:
                 state = "stalled" if isinstance(error, SourceStalledError) else "absent"
                 problem = error if isinstance(error, HandwireError) else repr(error)
-                self._announce(state, f"{self._source.address.label}: {problem}")
+                self._announce(state, f"{self._source.label}: {problem}")
             has_worked = self.rate.count > arrived + 1
             retry_s = FIRST_RETRY_S if has_worked else min(2 * retry_s, LAST_RETRY_S)
             self._stop.wait(retry_s)
 
     def _play(self, source: FileSource) -> None:
         self.state = "running"
-        pace = Pace(self._stage.settings.speed, self._stop)
-        with closing(source.frames()) as frames:
+        pace = Pace(self._stage.settings.speed, self._stop, source.period_s)
+        with closing(source.frames(loop=self._stage.settings.loop)) as frames:
             for frame in self.busy.around_each(frames):
                 pace.wait_until(frame.time_s)
                 if self._stop.is_set():
@@ -68,7 +69,7 @@ class Capture:
                 if not arrival:
                     if time.monotonic() - heard_s > STALL_S and self.state != "absent":
                         state = "absent" if self.state == "starting" else "stalled"
-                        self._announce(state, f"{source.address.label}: no frames are coming")
+                        self._announce(state, f"{source.label}: no frames are coming")
                     continue
                 self.rate.tick()
                 self.is_idle = not any(
@@ -77,10 +78,10 @@ class Capture:
                 # Even with nobody listening, one frame shows that the source works.
                 if not self.is_idle or self.state != "running":
                     with self.busy:
-                        frame = arrival()
+                        frame = source.decode(arrival, self._next_index)
                     if frame:
                         self._note_live(frame)
-                        self._put(frame.numbered(self._next_index))
+                        self._put(frame)
                 self._next_index += self.has_real_sample
                 heard_s = time.monotonic()
 

@@ -29,6 +29,7 @@ class ServiceSettings(Settings):
     every_frame: bool = False
     wait_for: Annotated[int, Field(ge=0)] = 0
     speed: float = 1.0  # 0 is as fast as the source decodes
+    loop: bool = False  # files play again and again
     key: Path | None = None
     allow: Paths = Field(default_factory=list)
     allow_control: Paths = Field(default_factory=list)

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from handwire.clock import USUAL_PERIOD_S, Pace, Timeline
 from handwire.errors import HandwireError, about, one_line, require
 from handwire.recording.images import unpack_images
-from handwire.recording.reader import Entry, has_frames, read_recording
-from handwire.service.stage import Pace, Stage
+from handwire.recording.reader import Bookmark, Entry, has_frames, read_recording
+from handwire.service.stage import Stage
 from handwire.service.vitals import Busy, Rate
 from handwire_client import protocol
 
-USUAL_PERIOD_S = 1 / 30
 # Of a stream, until the recording's first heartbeat.
 UNDESCRIBED: dict[str, Any] = {
     "state": "running",
@@ -33,27 +33,28 @@ class Excerpt:
 
 
 class _Played:
-    """One stream. Its frame numbers and times keep rising from lap to lap, as a camera's would."""
+    """One stream. Its times only rise, and its frame numbers go on from lap to lap."""
 
     def __init__(self) -> None:
         self.rate, self.report = Rate(), UNDESCRIBED
-        self.is_new_lap = False
         self.ending: dict[str, Any] = {}
-        self._frame_shift, self._time_shift_s, self._period_s = 0, 0.0, USUAL_PERIOD_S
-        self._last: dict[str, Any] = {}
+        self._timeline, self._is_new_lap = Timeline(), False
+        self._frame_shift, self._last_frame = 0, -1
+        self._times_s: dict[float, float] = {}  # the last result's, as recorded and as played
+
+    def begin_lap(self) -> None:
+        self._is_new_lap = self._last_frame >= 0
+        self._timeline.cut()
 
     def shifted(self, kind: str, body: dict[str, Any]) -> dict[str, Any]:
-        if kind == protocol.HANDS and self.is_new_lap and self._last:
-            self._frame_shift = self._last["frame"] + 1 - body["frame"]
-            self._time_shift_s = self._last["time"] + self._period_s - body["time"]
-        frame, time_s = body["frame"] + self._frame_shift, body["time"] + self._time_shift_s
-        body = body | {"frame": frame, "time": time_s}
         if kind == protocol.HANDS:
-            if self._last and time_s > self._last["time"]:
-                self._period_s = time_s - self._last["time"]
-            self._last, self.is_new_lap, self.ending = body, False, {}
+            if self._is_new_lap:
+                self._frame_shift = self._last_frame + 1 - body["frame"]
+            self._last_frame, self._is_new_lap = body["frame"] + self._frame_shift, False
+            self._times_s, self.ending = {body["time"]: self._timeline.place(body["time"])}, {}
             self.rate.tick()
-        return body
+        time_s = self._times_s.get(body["time"], body["time"])
+        return body | {"frame": body["frame"] + self._frame_shift, "time": time_s}
 
 
 class Replay:
@@ -62,6 +63,7 @@ class Replay:
         self._stage, self._path, self._excerpt = stage, path, excerpt
         self.publishes_frames = has_frames(path) and stage.settings.publish_frames
         self._streams: dict[str, _Played] = {}
+        self._lap_start: Bookmark | None = None  # saves reading up to --start on every lap
         self._errors: list[Exception] = []
         self._stop, self._busy = threading.Event(), Busy()
         self._thread = threading.Thread(target=self._run, name="handwire replay", daemon=True)
@@ -126,8 +128,8 @@ class Replay:
     def _play_lap(self) -> None:
         pace, has_begun, last_s = Pace(self._stage.settings.speed, self._stop), False, 0.0
         for stream in self._streams.values():
-            stream.is_new_lap = True
-        for entry in self._busy.around_each(read_recording(self._path)):
+            stream.begin_lap()
+        for entry in self._busy.around_each(read_recording(self._path, start=self._lap_start)):
             # A frame's mask and images follow its result, so only a result starts or ends a lap.
             if entry.kind == protocol.HANDS:
                 has_begun, last_s = entry.time_s >= self._excerpt.start_s, entry.time_s
@@ -136,6 +138,7 @@ class Replay:
             if self._stop.is_set():
                 return
             if has_begun:
+                self._lap_start = self._lap_start or entry.bookmark
                 pace.wait_until(entry.time_s)
             if has_begun or entry.kind not in protocol.FRAME_KINDS:
                 self._play(entry, is_audible=has_begun or not self._excerpt.start_s)

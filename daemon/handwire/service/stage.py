@@ -1,7 +1,6 @@
 """What the threads of one service share, and what its main loop asks of them."""
 
 import threading
-import time
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
@@ -41,18 +40,3 @@ class Producer(Protocol):
     def reload(self) -> None: ...
 
     def stop(self, timeout_s: float) -> None: ...
-
-
-class Pace:
-    """Plays recorded times at `speed`."""
-
-    def __init__(self, speed: float, stop: threading.Event) -> None:
-        self._speed, self._stop = speed, stop
-        self._origin_s: float | None = None  # the clock's reading at the recording's time zero
-
-    def wait_until(self, time_s: float) -> None:
-        if self._speed:
-            due_s = time_s / self._speed
-            if self._origin_s is None:
-                self._origin_s = time.monotonic() - due_s
-            self._stop.wait(min(self._origin_s + due_s - time.monotonic(), threading.TIMEOUT_MAX))

@@ -16,22 +16,32 @@ def open_source(
     *,
     fps: float | None = None,
     intrinsics: str | Intrinsics | None = None,
-    depth_unit_mm: float = 1.0,
+    depth_unit_mm: float | None = None,
     endpoint: str | None = None,
 ) -> Source:
-    """`fps` makes a folder's images a video, and `intrinsics` says that they are depth.
+    """Open a camera or a file. What a file holds decides whether it is colour or depth.
 
-    `endpoint` is that of the service to which frames are pushed.
+    `fps` makes a folder's images a video. `intrinsics` are for frames that bring none of their
+    own. `endpoint` is that of the service to which frames are pushed.
     """
     address = locate(source)
     if address.size:
         with about(address.label):
             check_size(*address.size)
+    opened = _open(address, fps, depth_unit_mm, endpoint)
+    opened.intrinsics = checked_intrinsics(intrinsics) if intrinsics else None
+    if isinstance(opened, FileSource):
+        _ = opened.sample  # so that a bad file fails before anything starts
+    return opened
+
+
+def _open(
+    address: Address, fps: float | None, depth_unit_mm: float | None, endpoint: str | None
+) -> Source:
     # Each kind imports only its own libraries: that shortens start-up.
     match address.kind:
         case "path":
-            camera = checked_intrinsics(intrinsics) if intrinsics else None
-            return _open_path(address, fps, camera, depth_unit_mm)
+            return _open_path(address, fps, depth_unit_mm)
         case "generated":
             from handwire.sources.generated import GeneratedScene
 
@@ -55,13 +65,11 @@ def open_source(
         case "push":
             from handwire.sources.pushed import PushedFrames
 
-            return PushedFrames(address, endpoint, intrinsics)
+            return PushedFrames(address, endpoint)
 
 
-def _open_path(
-    address: Address, fps: float | None, intrinsics: Intrinsics | None, depth_unit_mm: float
-) -> FileSource:
-    from handwire.images import IMAGE_SUFFIXES
+def _open_path(address: Address, fps: float | None, depth_unit_mm: float | None) -> FileSource:
+    from handwire.images import ARRAY_SUFFIX, IMAGE_SUFFIXES
 
     path = Path(address.target)
     suffix = path.suffix.lower()
@@ -72,10 +80,10 @@ def _open_path(
         from handwire.sources.pupil import PupilRecording
 
         return PupilRecording(path)
-    if path.is_dir() or suffix in IMAGE_SUFFIXES:
+    if path.is_dir() or suffix in (*IMAGE_SUFFIXES, ARRAY_SUFFIX):
         from handwire.sources.stills import ImageFiles
 
-        return ImageFiles(path, fps, intrinsics, depth_unit_mm)
+        return ImageFiles(path, fps, depth_unit_mm)
     if suffix in (".bag", ".db3"):
         from handwire.sources.realsense import RealSenseFile
 
@@ -84,9 +92,6 @@ def _open_path(
         from handwire.sources.recorded import RecordedFrames
 
         return RecordedFrames(path, address.stream)
-    require(
-        not intrinsics, f"{path}: a video is colour and cannot be depth; leave out --intrinsics"
-    )
     from handwire.sources.video import VideoFile
 
-    return VideoFile(path)
+    return VideoFile(path, depth_unit_mm)

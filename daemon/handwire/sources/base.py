@@ -1,19 +1,25 @@
 """The two kinds of source: one waits for its reader, and the other does not."""
 
+import logging
 import threading
 import time
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Generator
 from contextlib import closing
+from dataclasses import replace
 from functools import cached_property
 
+from handwire.clock import Timeline
 from handwire.errors import HandwireError, about
-from handwire.frame import Frame
+from handwire.frame import Frame, Intrinsics
 from handwire.sources.address import Address
+
+log = logging.getLogger(__name__)
 
 STALL_S = 2.0  # without a frame, after which a live source is opened anew
 WAIT_S = 0.2  # how long a live source waits for a frame before it yields
+MAX_OFF_CENTRE = 0.075  # of the picture's size; a lens's centre lies within a few percent
 
 # Decodes the frame that has just come, or gives None if it is damaged. It is called only for
 # frames that somebody wants, and before the next is asked for.
@@ -25,26 +31,62 @@ class SourceStalledError(HandwireError):
         super().__init__(message)
 
 
-class FileSource(ABC):
+class _Source:
+    label: str  # for messages
+    intrinsics: Intrinsics | None = None  # the user's, for frames that bring none of their own
+    _has_warned = False
+
+    def _intrinsics_for(self, frame: Frame) -> Intrinsics | None:
+        """One command line may name several cameras, so the user's must fit the picture."""
+        if frame.intrinsics or not self.intrinsics:
+            return frame.intrinsics
+        (width, height), (_, _, cx, cy) = frame.size, self.intrinsics
+        if max(abs(cx / width - 0.5), abs(cy / height - 0.5)) <= MAX_OFF_CENTRE:
+            return self.intrinsics
+        if not self._has_warned:
+            self._has_warned = True
+            note = "%s: the intrinsics are not used, as %g,%g is not the centre of a %dx%d picture"
+            log.warning(note, self.label, cx, cy, width, height)
+        return None
+
+
+class FileSource(_Source, ABC):
     frame_count: int | None = None  # for progress only: a container's count can be off
+    period_s = 0.0  # between frames, if the user chose it
 
     @abstractmethod
-    def frames(self) -> Generator[Frame, None, None]:
-        """From the start, as fast as they are asked for."""
+    def read(self) -> Generator[Frame, None, None]:
+        """Yield the frames from the start, with the file's own timestamps."""
 
-    def _take_sample(self, label: object) -> None:
-        """Opening a file checks it, so that a bad one fails before anything starts."""
+    def frames(self, *, loop: bool = False) -> Generator[Frame, None, None]:
+        """Yield the frames from the start. Times only rise, from lap to lap too."""
+        timeline, first_index, index = Timeline(), 0, -1
+        while True:
+            with closing(self.read()) as frames:
+                for frame in frames:
+                    index, time_s = first_index + frame.index, timeline.place(frame.time_s)
+                    camera = self._intrinsics_for(frame)
+                    yield replace(frame, index=index, time_s=time_s, intrinsics=camera)
+            if not loop or index < first_index:
+                return
+            first_index = index + 1
+            timeline.cut()
+
+    @cached_property
+    def sample(self) -> Frame:
+        """The first frame."""
         with closing(self.frames()) as frames:
             if not (first := next(frames, None)):
-                raise HandwireError(f"{label}: it has no frames")
-        self.sample = first
+                raise HandwireError(f"{self.label}: it has no frames")
+        return first
 
 
-class LiveSource(ABC):
+class LiveSource(_Source, ABC):
     """Making one touches no device, so it may be absent."""
 
     def __init__(self, address: Address) -> None:
-        self.address = address
+        self.address, self.label = address, address.label
+        self._timeline, self._placed_s = Timeline(), time.monotonic()
 
     @abstractmethod
     def arrivals(self) -> Generator[Arrival | None, None, None]:
@@ -54,6 +96,15 @@ class LiveSource(ABC):
     def likely_frame(self) -> Frame:
         """Like those to come, so that kernels are ready before the camera is."""
         return Frame.blank(color=True, depth=False)
+
+    def decode(self, arrival: Arrival, index: int) -> Frame | None:
+        """Return the frame, unless it is damaged. Times only rise, across connections too."""
+        if not (frame := arrival()):
+            return None
+        now_s = time.monotonic()
+        time_s = self._timeline.place(frame.time_s, now_s - self._placed_s)
+        self._placed_s = now_s
+        return replace(frame, index=index, time_s=time_s, intrinsics=self._intrinsics_for(frame))
 
     def frames(self) -> Generator[Frame, None, None]:
         """Always the newest, however slow the reader."""
@@ -68,12 +119,12 @@ class LiveSource(ABC):
         def read() -> None:
             index = 0
             try:
-                with about(self.address.label), closing(self.arrivals()) as arrivals:
+                with about(self.label), closing(self.arrivals()) as arrivals:
                     for arrival in arrivals:
                         if stop.is_set():
                             return
-                        if arrival and (frame := arrival()):
-                            offer(frame.numbered(index))
+                        if arrival and (frame := self.decode(arrival, index)):
+                            offer(frame)
                             index += 1
             except Exception as error:
                 offer(error)

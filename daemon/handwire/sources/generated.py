@@ -15,9 +15,9 @@ class GeneratedScene(FileSource):
         self.frame_count = frame_count
         self._has_color, self._has_depth = variant != "generated-depth", variant != "generated"
         self._scene = DemoScene()
-        self.sample = self._render(0)
+        self.label = f"{variant}:{frame_count}"
 
-    def frames(self) -> Generator[Frame, None, None]:
+    def read(self) -> Generator[Frame, None, None]:
         yield from map(self._render, itertools.islice(itertools.count(), self.frame_count))
 
     def _render(self, index: int) -> Frame:

@@ -96,9 +96,9 @@ class PupilRecording(FileSource):
             f"{stem}.{end}" for stem in ("world", "world_[0-9]*") for end in ("mp4", "mjpeg")
         ]
         self._parts = sorted(path for pattern in patterns for path in folder.glob(pattern))
-        self._take_sample(folder)
+        self.label = str(folder)
 
-    def frames(self) -> Generator[Frame, None, None]:
+    def read(self) -> Generator[Frame, None, None]:
         index, time_s = 0, 0.0
         for part in self._parts:
             times_s, offset_s = _timestamps(part), time_s

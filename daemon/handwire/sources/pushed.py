@@ -10,22 +10,20 @@ import zmq
 from handwire.binding import bound
 from handwire.clock import steady_unix_s
 from handwire.errors import HandwireError, require
-from handwire.frame import MAX_FRAME_BYTES, Frame, Intrinsics, check_size, checked_intrinsics
+from handwire.frame import MAX_FRAME_BYTES, Frame, check_size
 from handwire.sources.address import Address
 from handwire.sources.base import WAIT_S, Arrival, LiveSource
 from handwire_client import protocol
 from handwire_client.endpoints import default_endpoint, push_endpoint
 
 MAX_HEADER_BYTES = 4096
+IMAGES = ("color", "depth")
 
 
 class PushedFrames(LiveSource):
-    def __init__(
-        self, address: Address, endpoint: str | None, intrinsics: str | Intrinsics | None
-    ) -> None:
+    def __init__(self, address: Address, endpoint: str | None) -> None:
         super().__init__(address)
         self._endpoint = push_endpoint(endpoint or default_endpoint(), address.target)
-        self._intrinsics = checked_intrinsics(intrinsics) if intrinsics else None
 
     @cached_property
     def likely_frame(self) -> Frame:
@@ -52,14 +50,14 @@ class PushedFrames(LiveSource):
 
     def _read(self, parts: list[zmq.Frame]) -> Frame:
         try:
-            header, color, depth = (part.buffer for part in parts)
+            header, *images = (part.buffer for part in parts)
             require(len(header) <= MAX_HEADER_BYTES, "a pushed frame's header is too long")
-            body: dict[str, Any] = msgpack.unpackb(header) | {"color": color, "depth": depth}
+            body: dict[str, Any] = msgpack.unpackb(header) | dict(zip(IMAGES, images, strict=True))
             check_size(body["width"], body["height"])
             time_s = steady_unix_s() if body.get("time") is None else float(body["time"])
-            camera = body.get("intrinsics") or self._intrinsics
-            camera = checked_intrinsics(camera) if camera else None
-            return Frame(*protocol.decode_images(body), camera, time_s=time_s)
+            color, depth_mm = protocol.decode_images(body)
+            camera = body.get("intrinsics") or (None if depth_mm is None else self.intrinsics)
+            return Frame(color, depth_mm, camera, time_s=time_s)
         except (LookupError, TypeError, ValueError) as error:
             raise HandwireError(f"not a pushed frame ({error!r:.200})") from error
 

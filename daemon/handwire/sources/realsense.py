@@ -88,11 +88,10 @@ class RealSenseCamera(LiveSource):
 
 class RealSenseFile(FileSource):
     def __init__(self, address: Address) -> None:
-        self._address = address
-        self._take_sample(address.label)
+        self._address, self.label = address, address.label
 
-    def frames(self) -> Generator[Frame, None, None]:
-        with about(self._address.label), _sdk_errors():
+    def read(self) -> Generator[Frame, None, None]:
+        with about(self.label), _sdk_errors():
             rs = sdk()
             pipeline, config = rs.pipeline(), rs.config()
             config.enable_device_from_file(str(Path(self._address.target).absolute()), False)

@@ -18,7 +18,7 @@ class RecordedFrames(FileSource):
     def __init__(self, path: Path, stream: str | None) -> None:
         self._path = path
         self._stream = stream or self._only_stream()
-        self._take_sample(f"{path}, stream {self._stream}")
+        self.label = f"{path}, stream {self._stream}"
 
     def _only_stream(self) -> str:
         streams: set[str] = set()
@@ -36,7 +36,7 @@ class RecordedFrames(FileSource):
         require(len(streams) == 1, f"{self._path}: add ,stream=NAME to choose among {names}")
         return streams.pop()
 
-    def frames(self) -> Generator[Frame, None, None]:
+    def read(self) -> Generator[Frame, None, None]:
         topic, index, has_frames = protocol.topic(protocol.FRAMES, self._stream), -1, False
         for entry in read_recording(self._path, topic):
             with about(self._path):

@@ -1,39 +1,83 @@
-"""An image, or a folder of them."""
+"""An image or a NumPy array of depth, or a folder of them."""
 
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from pathlib import Path
 
-from handwire.errors import about, require
-from handwire.frame import Frame, Intrinsics
-from handwire.images import depth_in_mm, is_deep, list_images, open_image, upright_bgr
+import numpy as np
+
+from handwire.errors import HandwireError, about, require
+from handwire.frame import Frame, check_size
+from handwire.images import (
+    ARRAY_SUFFIX,
+    depth_in_mm,
+    depth_unit_of,
+    is_deep,
+    list_images,
+    open_image,
+    upright_bgr,
+)
 from handwire.sources.base import FileSource
+from handwire_kernels.arrays import Array
 
 STILLS_PER_S = 30.0  # stills carry no time; the service shows them at this pace
 MIN_FPS, MAX_FPS = 0.001, 10_000
+MAX_CHANNELS = 4  # a last axis that is no longer holds channels, not columns
 
 
 class ImageFiles(FileSource):
-    def __init__(
-        self, path: Path, fps: float | None, intrinsics: Intrinsics | None, depth_unit_mm: float
-    ) -> None:
+    def __init__(self, path: Path, fps: float | None, depth_unit_mm: float | None) -> None:
         require(
             fps is None or MIN_FPS <= fps <= MAX_FPS,
             f"fps must be {MIN_FPS} to {MAX_FPS}, not {fps}",
         )
-        self._fps, self._intrinsics, self._depth_unit_mm = fps, intrinsics, depth_unit_mm
-        self._paths = list_images(path) if path.is_dir() else [path]
-        self.frame_count = len(self._paths)
-        self.sample = self._read(0)
+        self.label, self._fps, self._depth_unit_mm = str(path), fps, depth_unit_mm
+        self._paths = list_images(path, or_arrays=True) if path.is_dir() else [path]
+        self.frame_count, self.period_s = len(self._paths), 1 / (fps or STILLS_PER_S)
 
-    def frames(self) -> Generator[Frame, None, None]:
-        yield from map(self._read, range(len(self._paths)))
+    def read(self) -> Generator[Frame, None, None]:
+        index, still = 0, self._fps is None
+        float_unit_mm = self._depth_unit_mm  # the first frame with readings settles it
+        for path in self._paths:
+            for pixels in _pictures_in(path):
+                with about(path):
+                    bgr = depth_mm = camera = None
+                    if pixels.ndim == 3:
+                        bgr = pixels
+                    else:
+                        unit_mm = self._depth_unit_mm
+                        if unit_mm is None and pixels.dtype.kind == "f":
+                            unit_mm = float_unit_mm = float_unit_mm or depth_unit_of(pixels)
+                        depth_mm = depth_in_mm(pixels, 1 if unit_mm is None else unit_mm)
+                        camera = self.intrinsics
+                    time_s = index / (self._fps or STILLS_PER_S)
+                    frame = Frame(bgr, depth_mm, camera, index, time_s, still, path.name)
+                yield frame
+                index += 1
 
-    def _read(self, index: int) -> Frame:
-        path = self._paths[index]
-        image = open_image(path)
-        time_s, still = index / (self._fps or STILLS_PER_S), self._fps is None
+
+def _pictures_in(path: Path) -> Iterator[Array]:
+    """Yield (h, w, 3) BGR for colour, and (h, w) for depth in the file's own unit."""
+    if path.suffix.lower() == ARRAY_SUFFIX:
         with about(path):
-            is_depth = self._intrinsics or is_deep(image)
-            depth_mm = depth_in_mm(image, self._depth_unit_mm) if is_depth else None
-            bgr = None if is_depth else upright_bgr(image)
-            return Frame(bgr, depth_mm, self._intrinsics, index, time_s, still, path.name)
+            stack = _open_depth_stack(path)
+        yield from stack
+    else:
+        image = open_image(path)
+        yield np.asarray(image) if is_deep(image) else upright_bgr(image)
+
+
+def _open_depth_stack(path: Path) -> Array:
+    """Return (frames, h, w), which is read from the disk as it is used."""
+    require(path.stat().st_size, "the file is empty")
+    try:
+        array = np.asarray(np.lib.format.open_memmap(path, "r"))
+    except (ValueError, EOFError, OverflowError, SyntaxError) as error:
+        raise HandwireError(f"not a NumPy array of numbers ({error})") from error
+    stack = array[..., 0] if array.ndim > 2 and array.shape[-1] == 1 else array
+    is_colour = stack.ndim == 3 and stack.shape[-1] <= MAX_CHANNELS
+    require(
+        stack.ndim in (2, 3) and not is_colour and stack.dtype.kind in "iuf" and stack.itemsize > 1,
+        f"depth is (h, w) or (frames, h, w) of 16 bits or more, not {array.shape} {array.dtype}",
+    )
+    check_size(stack.shape[-1], stack.shape[-2])
+    return stack if stack.ndim == 3 else stack[None]

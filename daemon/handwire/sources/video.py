@@ -1,37 +1,35 @@
 """Video files."""
 
-import re
 from collections.abc import Generator, Iterator
 from pathlib import Path
 
 import av
-import numpy as np
 from av.container import InputContainer
-from av.video.reformatter import VideoReformatter
 from av.video.stream import VideoStream
 
+from handwire.clock import USUAL_PERIOD_S
 from handwire.errors import HandwireError, about, require
-from handwire.frame import MAX_SIDE_PIXELS, Frame, check_size
+from handwire.frame import MAX_SIDE_PIXELS, Frame, check_size, in_millimetres
 from handwire.parallel import cores
 from handwire.sources.base import FileSource
-from handwire_kernels.arrays import U8
+from handwire.sources.damage import CheckedPackets, DamageError
+from handwire.sources.pictures import Converter
 
 # FFmpeg "plays" text files as pictures of their text.
 TEXT_FORMATS = {"tty", "bin", "xbin", "adf", "idf"}
+DEPTH_PIXELS = ("gray16le", "gray16be")
 MAX_THREADS = 4
-MAX_MISSING_S = 1.0  # containers round and pad the duration that they declare
+MAX_REORDER_S = 0.6  # 16 frames, the most that H.264 allows, and a little more
 # A decoder checks this before it allocates, in mid-stream too. It counts its own padding.
 DECODER_OPTIONS = {"max_pixels": str((MAX_SIDE_PIXELS + 64) ** 2)}
 
 
 class VideoFile(FileSource):
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self._label = str(path)
-        self._take_sample(path)
+    def __init__(self, path: Path, depth_unit_mm: float | None = None) -> None:
+        self._path, self.label, self._depth_unit_mm = path, str(path), depth_unit_mm
 
-    def frames(self) -> Generator[Frame, None, None]:
-        with about(self._label), self._open() as container:
+    def read(self) -> Generator[Frame, None, None]:
+        with about(self.label), self._open() as container:
             yield from self._decode(container)
 
     def _open(self) -> InputContainer:
@@ -51,25 +49,63 @@ class VideoFile(FileSource):
         stream = video_track(container)
         stream.thread_type, stream.thread_count = "AUTO", min(cores(), MAX_THREADS)
         self.frame_count = stream.frames or None
-        converter = Converter()
-        index, time_s, lasts_s = 0, 0.0, 0.0
+        converter = Converter(float(stream.sample_aspect_ratio or 1))
+        packets, stamps, index = CheckedPackets(container, stream), _Stamps(container, stream), 0
         try:
-            for packet in container.demux(stream):
-                require(not packet.is_corrupt, f"cut short or damaged after {index} frames")
+            for packet in packets:
                 for decoded in packet.decode():
-                    # Only raw streams lack timestamps, and their rate is constant.
-                    has_time = decoded.pts is not None
-                    time_s = decoded.time if has_time else index / float(stream.guessed_rate or 30)
-                    lasts_s = float((decoded.duration or 0) * (stream.time_base or 0))
-                    yield Frame(converter.upright_bgr(decoded), index=index, time_s=time_s)
-                    index += 1
+                    if decoded.is_corrupt and index:
+                        raise DamageError("damaged")
+                    if not decoded.is_corrupt:  # a stream may be cut between key frames
+                        yield self._frame(converter, decoded, index, stamps.time_s(decoded))
+                        index += 1
+            packets.check_end(index, stamps.last_s, stamps.period_s)
         except av.FFmpegError as error:
             raise HandwireError(f"damaged after {index} frames ({error.strerror})") from error
-        end_s = _declared_end_s(stream) if index < stream.frames or not stream.frames else 0
-        require(
-            end_s - time_s - lasts_s <= MAX_MISSING_S,
-            f"cut short after {index} frames, at {time_s:.1f} s of {end_s:.1f}",
-        )
+        except DamageError as error:
+            raise HandwireError(f"{error} after {index} frames") from error
+
+    def _frame(
+        self, converter: Converter, decoded: av.VideoFrame, index: int, time_s: float
+    ) -> Frame:
+        if decoded.format.name not in DEPTH_PIXELS:
+            return Frame(converter.bgr(decoded), index=index, time_s=time_s)
+        values = converter.upright(decoded.to_ndarray(), decoded)
+        unit_mm = 1 if self._depth_unit_mm is None else self._depth_unit_mm
+        return Frame(None, in_millimetres(values, unit_mm), self.intrinsics, index, time_s)
+
+
+class _Stamps:
+    """Reads the timestamp of each frame, in the order that they are shown.
+
+    AVI stores only decoding times, and so in effect does a file copied from one. With B-frames
+    the presentation times then come out shuffled, and the decoding times stand in for them.
+    """
+
+    def __init__(self, container: InputContainer, stream: VideoStream) -> None:
+        self._tick_s = stream.time_base or 0
+        self._is_shuffled = container.format.name == "avi"
+        self._delay: int | None = None  # in ticks, by which the decoder holds frames back
+        self._start = stream.start_time or 0
+        self.period_s = 1 / float(stream.guessed_rate or 1 / USUAL_PERIOD_S)
+        self.last_s = -self.period_s
+
+    def time_s(self, decoded: av.VideoFrame) -> float:
+        ticks, is_first = decoded.pts, self._delay is None
+        if self._delay is None:
+            first = self._start if self._is_shuffled or ticks is None else ticks
+            self._delay = 0 if decoded.dts is None else decoded.dts - first
+        elif ticks is not None and 0 < self.last_s - ticks * self._tick_s < MAX_REORDER_S:
+            self._is_shuffled = True
+        if self._is_shuffled and ticks is not None:
+            ticks = None if decoded.dts is None else decoded.dts - self._delay
+        # Raw streams lack timestamps, and the last B-frames lack decoding times.
+        time_s = self.last_s + self.period_s if ticks is None else float(ticks * self._tick_s)
+        if time_s > self.last_s and not is_first:
+            lasts_s = float((decoded.duration or 0) * self._tick_s)
+            self.period_s = max(time_s - self.last_s, lasts_s if ticks is not None else 0)
+        self.last_s = time_s
+        return time_s
 
 
 def video_track(container: InputContainer) -> VideoStream:
@@ -82,29 +118,3 @@ def video_track(container: InputContainer) -> VideoStream:
         check_size(stream.codec_context.width, stream.codec_context.height)
     stream.codec_context.options = dict(DECODER_OPTIONS)
     return stream
-
-
-class Converter:
-    """One video's frames as upright BGR."""
-
-    def __init__(self) -> None:
-        self._reformatter = VideoReformatter()  # shared, so that its set-up is paid once
-        self._turns: int | None = None
-
-    def upright_bgr(self, decoded: av.VideoFrame) -> U8:
-        check_size(decoded.width, decoded.height)
-        if self._turns is None:  # asking ties a frame in a cycle, which keeps its pixels alive
-            self._turns = round(decoded.rotation / 90)
-        image = self._reformatter.reformat(decoded, format="bgr24", threads=1).to_ndarray()
-        return np.ascontiguousarray(
-            np.rot90(image, self._turns) if self._turns else image, np.uint8
-        )
-
-
-def _declared_end_s(stream: VideoStream) -> float:
-    if stream.frames and stream.duration and stream.time_base:
-        return float((stream.duration + (stream.start_time or 0)) * stream.time_base)
-    # Matroska gives a track's length only as a tag.
-    if tag := re.fullmatch(r"(\d+):(\d+):(\d+\.?\d*)", stream.metadata.get("DURATION", "")):
-        return 3600 * int(tag[1]) + 60 * int(tag[2]) + float(tag[3])
-    return 0.0
