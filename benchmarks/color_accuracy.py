@@ -23,8 +23,9 @@ from handwire.datasets.color import read_color_datasets
 from handwire.datasets.color_scores import ColorScores, score_color
 from handwire.models.store import load_model, shipped_model
 from handwire.result import MASK_VALUES, SIDES
-from handwire_kernels.context_layout import LEFT
-from handwire_kernels.cpu.context import NetworkKernel
+from handwire_kernels.cpu import CpuBackend
+from handwire_kernels.cpu.masks import shrink
+from handwire_kernels.mask_layout import LEFT
 
 FOLDS = Path(__file__).with_name("folds")
 app = typer.Typer(add_completion=False)
@@ -151,13 +152,11 @@ def sides():
         known = [each for i, video in enumerate(videos) if i % 4 != fold for each in video]
         test = [each for video in videos[fold::4] for each in video]
         model = train_color(known, ColorTraining(pool_size=5), shipped_model(ColorModel))
-        kernel = NetworkKernel(model.network)
+        kernel = CpuBackend().network(model.network)
         for each in test:
             bgr, labels = each.load()
-            kernel.load(bgr)
-            left = kernel.segment(cv2.resize((labels > 0) * np.uint8(255), (256, 144))).cells[
-                ..., LEFT
-            ]
+            hint = cv2.resize((labels > 0) * np.uint8(255), (256, 144))
+            left = kernel.run(np.dstack([shrink(bgr), hint])[None])[0][0, ..., LEFT]
             left = cv2.resize(left, labels.shape[::-1])
             tally(
                 "Context network, adapted",

@@ -67,7 +67,7 @@ def color_work(backend, frames):
 
 
 def color_kernel_work(backend, frames):
-    kernel = backend.context_kernel(shipped_model(ColorModel).network, None)
+    kernel = backend.mask_kernel(shipped_model(ColorModel).network, None)
     return lambda: sum(1 for _ in kernel.segment(frames))
 
 
@@ -126,7 +126,7 @@ def host_shares(video, depths):
     """What is left to the host when the kernels cost nothing. It needs no card."""
     model, cpu = shipped_model(ColorModel), CpuBackend()
     color = ContextPipeline(model, model.network, cpu)
-    maps = [deepcopy(each) for each in cpu.context_kernel(model.network, None).segment(video)]
+    maps = [deepcopy(each) for each in cpu.mask_kernel(model.network, None).segment(video)]
     color_ms = times_ms(lambda each: color.read(each, HD[0], False), maps).mean()
 
     remembering, batch = Remembering(), np.stack(depths)

@@ -1,10 +1,9 @@
 import numpy as np
 import pytest
 
-from handwire.color import network_check
 from handwire.synthetic.scene import GeneratedExample
-from handwire_kernels.context_layout import ANSWERS, SLOPES
-from handwire_kernels.cpu.context import NetworkKernel
+from handwire_kernels.cpu import CpuBackend
+from handwire_kernels.mask_layout import ANSWERS, SLOPES
 
 torch = pytest.importorskip("torch", reason="needs the `train` extra")
 
@@ -15,7 +14,8 @@ def test_training_runs_and_the_kernel_agrees_with_pytorch():
     stock = materials.gather(
         [[GeneratedExample(0.0), GeneratedExample(1.0)]], materials.rendered_arms(2)
     )
-    network_check.check(training.train_context(stock, steps=3, batch=2))
+    first, later = (training.train_context(stock, steps, batch=2) for steps in (1, 3))
+    assert not np.array_equal(first.weights, later.weights)
 
     modules = training.build()
     inputs = np.random.default_rng(0).integers(0, 256, (144, 256, 4), np.uint8)
@@ -25,7 +25,5 @@ def test_training_runs_and_the_kernel_agrees_with_pytorch():
         training.forward(modules.eval(), tensor)[0, :ANSWERS].permute(1, 2, 0).detach().numpy()
     )
     expected[..., SLOPES : SLOPES + 3] *= training.SLOPE_GAIN
-    kernel = NetworkKernel(training.folded(modules))
-    kernel.load(inputs[..., :3])
-    cells = kernel.segment(inputs[..., 3].copy()).cells
-    assert np.abs(cells - expected).max() < 1e-3
+    [[cells]] = CpuBackend().network(training.folded(modules)).run(inputs[None])
+    assert np.abs(cells[..., :ANSWERS] - expected).max() < 1e-3

@@ -110,7 +110,8 @@ def first_leaf(arrays):
     [
         (ColorModel, lambda a: a["context.layers"]["source"].put(2, 9), "impossible"),
         (ColorModel, lambda a: a["context.layers"]["dilation"].put(6, 4), "impossible"),
-        (ColorModel, lambda a: a["context.layers"]["added"].put(3, 1), "does not fit"),
+        (ColorModel, lambda a: a["context.layers"]["stride"].put(3, 2), "does not fit"),
+        (ColorModel, lambda a: a["context.layers"]["added"].put(3, 1), "impossible"),
         (ColorModel, lambda a: a["context.layers"]["stride"].put(-1, 2), "wrong size"),
         (ColorModel, lambda a: a["context.layers"]["side"].put(-1, 3), "number of weights"),
         (PoseModel, lambda a: a["sip_nodes"]["left"].put(0, 0), "backwards"),

@@ -1,4 +1,4 @@
-"""From the context network's maps to regions and outlines, against OpenCV."""
+"""From the mask network's maps to regions and outlines, against OpenCV."""
 
 import cv2
 import numpy as np
@@ -8,8 +8,8 @@ from handwire import HandwireError
 from handwire.color.context_pipeline import ContextPipeline
 from handwire.color.outlines import outlines
 from handwire.color.regions import NO_HANDS, find_regions
-from handwire_kernels.context_layout import WORD_BITS, words_in
 from handwire_kernels.cpu import CpuBackend
+from handwire_kernels.mask_layout import WORD_BITS, words_in
 
 
 def blotches(random, shape, grain):

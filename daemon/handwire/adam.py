@@ -1,4 +1,4 @@
-"""The optimiser that adapts the context network and trains the depth networks."""
+"""The optimiser that adapts the mask network and trains the depth networks."""
 
 import numpy as np
 

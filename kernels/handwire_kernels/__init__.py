@@ -1,1 +1,1 @@
-"""Forest kernels, each as CUDA and as Numba. They take arrays and return arrays."""
+"""Kernels for forests and networks, each for CUDA and the CPU. Arrays in, arrays out."""

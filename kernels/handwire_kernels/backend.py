@@ -7,7 +7,8 @@ from numpy.typing import DTypeLike
 
 from handwire_kernels.arrays import F32, I32, U8, U16, U32, Array, Bool
 from handwire_kernels.color_layout import ColorTables, ForestPool
-from handwire_kernels.context_layout import ContextMaps, ContextNetwork
+from handwire_kernels.mask_layout import MaskMaps
+from handwire_kernels.network_layout import Network
 from handwire_kernels.pose_layout import Camera, GridNetwork, PoseArrays, Poses
 
 
@@ -28,8 +29,16 @@ class ColorKernel(Protocol):
         """
 
 
-class ContextKernel(Protocol):
-    def segment(self, frames: Sequence[U8]) -> Iterator[ContextMaps]:
+class NetworkKernel(Protocol):
+    def run(self, images: U8) -> list[F32]:
+        """Map (n, h, w, channels) bytes to a new (n, h', w', channels') array for each output.
+
+        Raises `NetworkError` if the network does not fit such images.
+        """
+
+
+class MaskKernel(Protocol):
+    def segment(self, frames: Sequence[U8]) -> Iterator[MaskMaps]:
         """Maps for each of some (h, w, 3) frames of one size. Each is valid until the next.
 
         The frames must not change until the iterator ends, and only one iterator may be in use.
@@ -63,7 +72,9 @@ class Backend(Protocol):
 
     def color_kernel(self, tables: ColorTables) -> ColorKernel: ...
 
-    def context_kernel(self, network: ContextNetwork, pool: ForestPool | None) -> ContextKernel:
+    def network(self, network: Network) -> NetworkKernel: ...
+
+    def mask_kernel(self, network: Network, pool: ForestPool | None) -> MaskKernel:
         """The `pool`, if any, gives the network its hint."""
 
     def depth_kernel(self) -> DepthKernel: ...

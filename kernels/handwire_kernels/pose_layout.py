@@ -59,7 +59,7 @@ Camera = tuple[float, float, float, float]  # fx, fy, cx, cy
 
 
 @dataclass(frozen=True)
-class Network:
+class DenseNetwork:
     """Dense layers with ReLU between them. A neuron is `sum(input * weight) * scale + bias`."""
 
     sizes: I32  # (LAYERS + 1,)
@@ -74,11 +74,11 @@ class GridNetwork:
 
     side: int
     step_mm: float
-    network: Network
+    network: DenseNetwork
 
 
 @dataclass(frozen=True)
-class Stage:
+class PoseRegressor:
     """Reads pose-indexed features, then the pose itself, and answers with a step for each joint.
 
     A feature is the patch's depth at an offset from a joint, less the joint's own depth, within
@@ -88,7 +88,7 @@ class Stage:
     probes: I32  # (n, 3): joint (one past the last is the view's centre), dx, dy in patch pixels
     reach_mm: float
     repeats: int
-    network: Network
+    network: DenseNetwork
 
 
 @dataclass(frozen=True)
@@ -101,8 +101,8 @@ class SipForest:
 @dataclass(frozen=True)
 class PoseArrays:
     forest: SipForest
-    stages: tuple[Stage, ...]
-    judge: Stage  # answers with the log of the error in hand mm, and the logit of the right side
+    stages: tuple[PoseRegressor, ...]
+    judge: PoseRegressor  # gives the log of the error in hand mm, and the logit of the right side
 
 
 @dataclass(frozen=True)

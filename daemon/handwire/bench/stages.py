@@ -1,13 +1,12 @@
 """Where a frame's time goes on the CPU, beside the least that each stage could take."""
 
+import sys
 import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import cache
+from types import FrameType
 from typing import Any
-from unittest.mock import patch
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -16,20 +15,10 @@ from handwire.bench.timing import to_line
 from handwire.color.context_pipeline import ContextPipeline
 from handwire.frame import Frame
 from handwire.tracker import Tracker
-from handwire.tracking.tracks import Tracks
-from handwire_kernels.context_layout import CELLS_ACROSS, CELLS_DOWN, INPUT_HEIGHT, SAMPLES
-from handwire_kernels.cpu import context
+from handwire_kernels.cpu import edges, masks
 from handwire_kernels.cpu.depth import DepthKernels
-
-CELL_BYTES = 4 * CELLS_ACROSS * CELLS_DOWN
-
-
-def _shrinking_bytes(_: object, bgr: Any) -> int:
-    return int(bgr[0].nbytes * min(len(bgr), SAMPLES * INPUT_HEIGHT))
-
-
-def _network_bytes(kernel: Any, *_: object) -> int:
-    return int(2 * kernel.maps.nbytes + kernel.weights.nbytes)  # each map is written, then read
+from handwire_kernels.cpu.network import OnnxKernel
+from handwire_kernels.mask_layout import INPUT_HEIGHT, SAMPLES
 
 
 def _pose_bytes(_: object, views: Any, model: Any) -> int:
@@ -37,82 +26,74 @@ def _pose_bytes(_: object, views: Any, model: Any) -> int:
     return len(views) * sum(each.repeats * int(each.network.weights.nbytes) for each in stages)
 
 
-# Name, where it is, and the bytes that a call with those arguments must move.
-STAGES: list[tuple[str, Any, str, Callable[..., int]]] = [
-    ("shrinking", context.NetworkKernel, "load", _shrinking_bytes),
-    ("network", context.NetworkKernel, "forward", _network_bytes),
-    ("edges", context, "refine", lambda rows, *_: 6 * CELL_BYTES + rows.size // 24),
+# Each stage's function, its name, and the work that a call with those arguments cannot avoid:
+# products for a network, and bytes read or written for the others.
+STAGES: list[tuple[Callable[..., Any], str, Callable[..., int]]] = [
+    (masks.shrink, "shrinking", lambda bgr: bgr[: SAMPLES * INPUT_HEIGHT].nbytes),
     (
-        "outlines",
-        ContextPipeline,
-        "read",
-        lambda _, maps, *__: 3 * CELL_BYTES + maps.hand_bits.nbytes,
+        OnnxKernel.run,
+        "network",
+        lambda k, crops: len(crops) * k.network.products(*crops.shape[1:3]),
     ),
-    ("seeds", DepthKernels, "seeds", lambda k: k._depth_mm.nbytes // k._stride),
+    (edges.refine, "edges", lambda rows, _, cells: cells.nbytes + rows.size // 24),
+    (ContextPipeline.read, "outlines", lambda _, m, *__: m.logits.nbytes + m.hand_bits.nbytes),
+    (DepthKernels.seeds, "seeds", lambda k: k.depth_mm.nbytes // k.stride),
     (
+        DepthKernels.inspect,
         "detection",
-        DepthKernels,
-        "inspect",
         lambda _, views, reader: len(views) * 2 * reader.side**2 + reader.network.weights.nbytes,
     ),
-    ("pose", DepthKernels, "estimate", _pose_bytes),
-    ("tracking", Tracks, "follow", lambda *_: 0),
+    (DepthKernels.estimate, "pose", _pose_bytes),
 ]
 
 
 @dataclass(frozen=True)
-class Stage:
+class StageTime:
     name: str
     ms: float
     share: float
-    floor_ms: float  # its bytes at the speed of a copy; for the network, its products if longer
+    floor_ms: float  # the time to copy its bytes, or for BLAS to do a network's products
 
 
-def time_stages(tracker: Tracker, frames: Sequence[Frame]) -> list[Stage]:
-    spent_s: dict[str, float] = {}
-    floors_s: dict[str, float] = defaultdict(float)
-    bytes_per_s, products_per_s = _copy_speed(), _matrix_speed()
+def time_stages(tracker: Tracker, frames: Sequence[Frame]) -> list[StageTime]:
+    """Return each stage's CPU time for a frame, as Python's profiling hook sees it."""
+    stages = {function.__code__: (name, work_of) for function, name, work_of in STAGES}
+    spent_s: dict[str, float] = defaultdict(float)
+    work: dict[str, int] = defaultdict(int)
 
-    def timed(name: str, function: Callable[..., Any], moved: Callable[..., int]) -> Any:
-        def call(*arguments: Any) -> Any:
-            started_s = time.perf_counter()
-            value = function(*arguments)
-            spent_s[name] = spent_s.get(name, 0) + time.perf_counter() - started_s
-            products = _products(arguments[0]) if name == "network" else 0
-            floors_s[name] += max(moved(*arguments) / bytes_per_s, products / products_per_s)
-            return value
+    def observe(call: FrameType, event: str, _: object) -> None:
+        if event in ("call", "return") and (code := call.f_code) in stages:
+            name, work_of = stages[code]
+            if event == "call":
+                work[name] += work_of(*map(call.f_locals.get, code.co_varnames[: code.co_argcount]))
+            spent_s[name] += time.thread_time() * (1 if event == "return" else -1)
 
-        return call
-
-    tracker.prepare(frames[0])
-    with ExitStack() as patches:
-        for name, owner, attribute, moved in STAGES:
-            wrapper = timed(name, getattr(owner, attribute), moved)
-            patches.enter_context(patch.object(owner, attribute, wrapper))
-        started_s = time.perf_counter()
-        for frame in frames:
-            to_line(tracker, frame)
-        whole_s = time.perf_counter() - started_s
-    spent_s["the rest, and JSON"] = whole_s - sum(spent_s.values())
+    # The hook slows the Python between the stages, so the whole is timed in a pass without it.
+    for hook in (observe, None):
+        tracker.prepare(frames[0])
+        started_s = time.thread_time()
+        sys.setprofile(hook)
+        try:
+            for frame in frames:
+                to_line(tracker, frame)
+        finally:
+            sys.setprofile(None)
+    whole_s = time.thread_time() - started_s
+    spent_s["tracking, JSON and the rest"] = max(whole_s - sum(spent_s.values()), 0)
+    speeds = defaultdict(_copy_speed, network=_matrix_speed())
     scale, total_s = 1000 / len(frames), sum(spent_s.values())
     return [
-        Stage(name, s * scale, s / total_s, floors_s[name] * scale) for name, s in spent_s.items()
+        StageTime(name, s * scale, s / total_s, work[name] / speeds[name] * scale)
+        for name, s in spent_s.items()
     ]
-
-
-@cache
-def _products(kernel: context.NetworkKernel) -> int:
-    steps = kernel.steps
-    sizes = [steps[key].astype(np.int64) for key in ("height", "width", "inputs", "channels")]
-    return int(np.sum(np.prod(sizes, axis=0) * steps["side"] ** 2))
 
 
 def _fastest_s(work: Callable[[], object]) -> float:
     times_s = []
     for _ in range(20):
-        started_s = time.perf_counter()
+        started_s = time.thread_time()
         work()
-        times_s.append(time.perf_counter() - started_s)
+        times_s.append(time.thread_time() - started_s)
     return min(times_s)
 
 

@@ -1,8 +1,8 @@
-"""Adapts a context network to a user's labelled frames, in seconds."""
+"""Adapts a mask network to a user's labelled frames, in seconds."""
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import cv2
@@ -10,11 +10,16 @@ import numpy as np
 
 from handwire.adam import VARIANCE_KEPT, adam_step
 from handwire.color.backprop import backpropagate, transposed
+from handwire.color.forward import ForwardPass
+from handwire.color.mask_network import from_stored, to_stored
 from handwire.datasets.color import Example
 from handwire.datasets.masks import UNSIDED
 from handwire.parallel import Progress
 from handwire_kernels.arrays import F32, U8
-from handwire_kernels.context_layout import (
+from handwire_kernels.backend import NetworkKernel
+from handwire_kernels.cpu.masks import shrink
+from handwire_kernels.jit import jit
+from handwire_kernels.mask_layout import (
     CELLS_ACROSS,
     CELLS_DOWN,
     HAND,
@@ -23,11 +28,8 @@ from handwire_kernels.context_layout import (
     LEFT,
     NOT_FOREARM,
     SLOPES,
-    ContextNetwork,
-    weight_starts,
 )
-from handwire_kernels.cpu.context import NetworkKernel
-from handwire_kernels.jit import jit
+from handwire_kernels.network_layout import Network
 
 SIZE = (INPUT_WIDTH, INPUT_HEIGHT)
 WORKERS = 2  # fixed, so that the result does not depend on the machine
@@ -47,22 +49,19 @@ class Lesson:
 def lesson(base: NetworkKernel, example: Example, hint: Callable[[U8], U8]) -> Lesson:
     """`hint` maps the shrunk frame to the colour forests' probability."""
     bgr, labels = example.load()
-    base.load(bgr)
-    probability = hint(base.shrunk())
-    inputs = np.dstack([base.shrunk(), probability])
-    not_forearm = base.segment(probability).cells[..., NOT_FOREARM]
+    shrunk = shrink(bgr)
+    inputs = np.dstack([shrunk, hint(shrunk)])
+    not_forearm = base.run(inputs[None])[0][0, ..., NOT_FOREARM]
     covers = [np.isin(labels, values) * np.uint8(255) for values in ([1, 2, UNSIDED], [1], [2])]
     truth = [cv2.resize(cover, SIZE, interpolation=cv2.INTER_AREA) for cover in covers]
     truth.append(cv2.resize((127.5 + 127.5 * np.tanh(not_forearm / 2)).astype(np.uint8), SIZE))
     return Lesson(inputs, np.dstack(truth))
 
 
-def adapt(
-    network: ContextNetwork, lessons: Sequence[Lesson], seed: int, progress: Progress
-) -> ContextNetwork:
-    weights, starts = network.weights.copy(), weight_starts(network.layers)
-    typical = [np.median(np.abs(layer)) for layer in np.split(weights, starts[1:-1])]
-    rates = (RATE * np.repeat(typical, np.diff(starts))).astype(np.float32)
+def adapt(network: Network, lessons: Sequence[Lesson], seed: int, progress: Progress) -> Network:
+    table, weights = to_stored(network)
+    layers = [np.append(part.filters, part.biases) for part in network.layer_weights()]
+    rates = np.concatenate([np.full_like(each, RATE * np.median(np.abs(each))) for each in layers])
     momentum, variance = np.zeros_like(weights), np.zeros_like(weights)
     workers = [_Worker(network, lessons, [seed, index]) for index in range(WORKERS)]
     steps = min(STEPS_A_FRAME * len(lessons), MAX_STEPS)
@@ -73,12 +72,12 @@ def adapt(
             adam_step(gradient, momentum, variance, schedule * (1 - VARIANCE_KEPT**step) ** 0.5)
             weights -= rates * gradient
             progress("adapting", step, steps)
-    return replace(network, weights=weights)
+    return from_stored(table, weights)
 
 
 class _Worker:
-    def __init__(self, network: ContextNetwork, lessons: Sequence[Lesson], seed: list[int]) -> None:
-        self._kernel = NetworkKernel(network)
+    def __init__(self, network: Network, lessons: Sequence[Lesson], seed: list[int]) -> None:
+        self._kernel = ForwardPass(network)
         self._deltas = np.empty_like(self._kernel.maps)
         self._lessons = lessons
         self._random = np.random.default_rng(seed)
@@ -91,9 +90,7 @@ class _Worker:
             inputs, truth = self._varied(
                 self._lessons[int(self._random.integers(len(self._lessons)))]
             )
-            shrunk = np.asarray(cv2.cvtColor(inputs, cv2.COLOR_BGRA2BGR), np.uint8)
-            is_hinted = self._random.random() > UNHINTED
-            kernel.forward(shrunk, inputs[..., 3].copy() if is_hinted else None)
+            kernel.run(inputs, is_hinted=self._random.random() > UNHINTED)
             self._deltas.fill(0)
             loss_gradient(kernel.steps[-1], kernel.maps, inputs, truth, self._deltas)
             backpropagate(kernel.steps, flipped, kernel.maps, self._deltas, gradient)

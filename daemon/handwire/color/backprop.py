@@ -1,12 +1,12 @@
-"""Gradients of the context network on the CPU, so that adapting it needs no PyTorch."""
+"""Gradients of the mask network on the CPU, so that adapting it needs no PyTorch."""
 
 from typing import Any
 
 import numpy as np
 
+from handwire.color.lanes import add_outer, add_scaled, load, load_tile, store, store_tile
+from handwire.color.mask_network import LANES, TILE
 from handwire_kernels.arrays import F32, Array
-from handwire_kernels.context_layout import LANES, TILE
-from handwire_kernels.cpu.lanes import add_outer, add_scaled, load, load_tile, store, store_tile
 from handwire_kernels.jit import jit
 
 f32, u64 = np.float32, np.uint64

@@ -1,4 +1,4 @@
-"""Colour frames to hands, by the context network."""
+"""Colour frames to hands, by the mask network."""
 
 from collections.abc import Sequence
 
@@ -12,23 +12,23 @@ from handwire.errors import require
 from handwire.result import Hand, Sighting
 from handwire_kernels.arrays import U8
 from handwire_kernels.backend import Backend
-from handwire_kernels.context_layout import (
+from handwire_kernels.mask_layout import (
     CELLS_ACROSS,
     CELLS_DOWN,
-    ContextMaps,
-    ContextNetwork,
+    MaskMaps,
     words_in,
 )
+from handwire_kernels.network_layout import Network
 
 MIN_PIECE_CELLS = 2  # smaller pieces and holes are noise
 
 
 class ContextPipeline:
-    def __init__(self, model: ColorModel, network: ContextNetwork, backend: Backend) -> None:
+    def __init__(self, model: ColorModel, network: Network, backend: Backend) -> None:
         self._is_calibrated = model.is_calibrated
         # Forests from other people's scenes would mislead the network more than help it.
         pool = forest_pool(model) if model.is_calibrated else None
-        self._kernel = backend.context_kernel(network, pool)
+        self._kernel = backend.mask_kernel(network, pool)
         self._earlier = NO_HANDS
         # Compile now, so that the first hand does not wait for it.
         outlines(np.zeros((1, words_in(1)), np.uint64), 1, NO_HANDS.reach, 0, 0.0)
@@ -43,7 +43,7 @@ class ContextPipeline:
             for maps, is_new in zip(self._kernel.segment(frames), are_new, strict=True)
         ]
 
-    def read(self, maps: ContextMaps, width: int, is_new: bool) -> list[Sighting]:
+    def read(self, maps: MaskMaps, width: int, is_new: bool) -> list[Sighting]:
         """The host's share of the work on a frame."""
         earlier = NO_HANDS if is_new else self._earlier
         self._earlier = found = find_regions(maps.logits, earlier, self._is_calibrated)

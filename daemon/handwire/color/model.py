@@ -1,4 +1,4 @@
-"""A pool of illumination models, the side model, and the context network."""
+"""A pool of illumination models, the side model, and the mask network."""
 
 from dataclasses import dataclass, field
 from typing import ClassVar, Self
@@ -6,7 +6,7 @@ from typing import ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from handwire.color import forests, network_check
+from handwire.color import forests, mask_network
 from handwire.color.identification import PUBLISHED_MAXWELL
 from handwire.color.illumination import HISTOGRAM_BINS
 from handwire.color.settings import ColorSettings
@@ -15,7 +15,7 @@ from handwire.errors import require
 from handwire.models.archive import Archive
 from handwire_kernels.arrays import F32, F64
 from handwire_kernels.color_layout import NODE, Forests
-from handwire_kernels.context_layout import CONVOLUTION, ContextNetwork
+from handwire_kernels.network_layout import Network
 
 MAX_TABLE_BYTES = 1 << 30
 
@@ -28,7 +28,7 @@ class ColorModel:
     histograms: F32  # (forests, HISTOGRAM_BINS): the light that each forest was trained in
     maxwell: F64 = field(default_factory=PUBLISHED_MAXWELL.copy)
     settings: ColorSettings = field(default_factory=ColorSettings)
-    network: ContextNetwork | None = None
+    network: Network | None = None
     is_calibrated: bool = True  # its forests know the scenes that it will be used in
 
     def check(self) -> Self:
@@ -44,13 +44,13 @@ class ColorModel:
             f"the forests need over {MAX_TABLE_BYTES >> 20} MiB of tables; use a smaller pool",
         )
         if self.network:
-            network_check.check(self.network)
+            mask_network.from_stored(*mask_network.to_stored(self.network))
         return self
 
     def to_arrays(self) -> dict[str, ArrayLike]:
-        network = vars(self.network) if self.network else {}
+        network = mask_network.to_stored(self.network) if self.network else ()
         return {
-            **{f"context.{name}": value for name, value in network.items()},
+            **dict(zip(("context.layers", "context.weights"), network, strict=False)),
             "has_context": int(bool(network)),
             "is_calibrated": int(self.is_calibrated),
             "nodes": self.forests.nodes,
@@ -67,8 +67,8 @@ class ColorModel:
     def from_archive(cls, archive: Archive) -> Self:
         network = None
         if archive.integer("has_context"):
-            network = ContextNetwork(
-                archive.array("context.layers", CONVOLUTION, None),
+            network = mask_network.from_stored(
+                archive.array("context.layers", mask_network.STORED_LAYER, None),
                 archive.array("context.weights", np.float32, None),
             )
         return cls(

@@ -7,8 +7,8 @@ unpacking and scanning the mask would follow its area.
 import numpy as np
 
 from handwire_kernels.arrays import I32, I64, U8, U64
-from handwire_kernels.context_layout import CELLS_ACROSS, CELLS_DOWN, WORD_BITS
 from handwire_kernels.jit import jit
+from handwire_kernels.mask_layout import CELLS_ACROSS, CELLS_DOWN, WORD_BITS
 from handwire_kernels.subroutine import subroutine
 
 u64 = np.uint64

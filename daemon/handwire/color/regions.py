@@ -1,4 +1,4 @@
-"""Groups the context network's cells into at most two hands.
+"""Groups the mask network's cells into at most two hands.
 
 Runs of cells make blobs. A blob is one *piece*, or two if it holds both sides, and pieces of one
 side that lie close make a *group*. It is all compiled, so that it does not hold the GIL.
@@ -12,8 +12,8 @@ import numpy as np
 
 from handwire.color.runs import FIRST, LAST, ROW, are_within, connected, first_within
 from handwire_kernels.arrays import F32, F64, I64, U8
-from handwire_kernels.context_layout import CELLS_ACROSS, CELLS_DOWN
 from handwire_kernels.jit import jit
+from handwire_kernels.mask_layout import CELLS_ACROSS, CELLS_DOWN
 from handwire_kernels.subroutine import subroutine
 
 MIN_PIECE_CELLS = 6

@@ -24,7 +24,6 @@ from handwire.result import MASK_VALUES, SIDES, Side
 from handwire_kernels.arrays import F32, U8, Bool
 from handwire_kernels.color_layout import Forests
 from handwire_kernels.cpu import CpuBackend
-from handwire_kernels.cpu.context import NetworkKernel
 
 TREES = 10
 DEPTH = 10
@@ -95,7 +94,7 @@ def train_color(
     if not network:
         return model
     owners = {group[0]: forest for forest, group in enumerate(groups) if len(group) == 1}
-    segmenter, kernel = Segmenter(model, CpuBackend()), NetworkKernel(network)
+    segmenter, kernel = Segmenter(model, CpuBackend()), CpuBackend().network(network)
     picked = np.random.default_rng(training.seed).permutation(len(examples))[:MAX_LESSONS].tolist()
     # A frame's own forest knows it by heart, so its hint comes from the others, as it will in use.
     lessons = [

@@ -17,11 +17,11 @@ from handwire_kernels.pose_layout import (
     MAX_JOINTS,
     MAX_NEURONS,
     SIP_NODE,
+    DenseNetwork,
     GridNetwork,
-    Network,
     PoseArrays,
+    PoseRegressor,
     SipForest,
-    Stage,
     joint_sets,
 )
 
@@ -77,7 +77,7 @@ class PoseModel:
         )
 
 
-def _network(archive: Archive, name: str, inputs: int, outputs: int) -> Network:
+def _network(archive: Archive, name: str, inputs: int, outputs: int) -> DenseNetwork:
     sizes = archive.array(f"{name}.sizes", np.int32, LAYERS + 1)
     require(
         sizes.min() >= 1
@@ -92,7 +92,7 @@ def _network(archive: Archive, name: str, inputs: int, outputs: int) -> Network:
         np.abs(scales).max() <= 1 and np.abs(biases).max() <= MAX_MAGNITUDE,
         f"the weights of {name} are out of range",
     )
-    return Network(sizes, weights, scales, biases)
+    return DenseNetwork(sizes, weights, scales, biases)
 
 
 def _length_mm(archive: Archive, name: str) -> float:
@@ -108,7 +108,7 @@ def _grid_network(archive: Archive, name: str) -> GridNetwork:
     return GridNetwork(side, _length_mm(archive, f"{name}.step_mm"), network)
 
 
-def _stage(archive: Archive, name: str, joints: int, outputs: int) -> Stage:
+def _stage(archive: Archive, name: str, joints: int, outputs: int) -> PoseRegressor:
     probes = archive.array(f"{name}.probes", np.int32, None, 3)
     require(
         (
@@ -120,7 +120,7 @@ def _stage(archive: Archive, name: str, joints: int, outputs: int) -> Stage:
     repeats = archive.integer(f"{name}.repeats")
     require(1 <= repeats <= MAX_REPEATS, f"a stage runs 1 to {MAX_REPEATS} times")
     network = _network(archive, name, len(probes) + 3 * joints, outputs)
-    return Stage(probes, _length_mm(archive, f"{name}.reach_mm"), repeats, network)
+    return PoseRegressor(probes, _length_mm(archive, f"{name}.reach_mm"), repeats, network)
 
 
 def _forest(archive: Archive, joints: int) -> SipForest:

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from handwire.errors import HandwireError, about, require
 from handwire.files import atomic_write
 from handwire_kernels.arrays import Array
+from handwire_kernels.network_layout import Network, NetworkError
 
 VERSION = 1
 MAX_UNPACKED_BYTES = 1 << 29
@@ -37,6 +38,13 @@ class Archive:
             f"the array {name!r} holds a value that is not finite",
         )
         return np.asarray(array, order="C")
+
+    def network(self, name: str) -> Network:
+        """Return the checked network that `Network.to_arrays` stored under this name."""
+        try:
+            return Network.from_arrays(name, self._arrays)
+        except NetworkError as error:
+            raise HandwireError(f"{name}: {error}") from error
 
     def integer(self, name: str) -> int:
         return int(self.array(name, np.int64))

@@ -1,15 +1,16 @@
-"""The Numba back end."""
+"""The CPU back end: ONNX Runtime for convolutional networks, and Numba for the rest."""
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from handwire_kernels.arrays import Array
-from handwire_kernels.backend import ColorKernel, ContextKernel, DepthKernel
+from handwire_kernels.backend import ColorKernel, DepthKernel, MaskKernel, NetworkKernel
 from handwire_kernels.color_layout import ColorTables, ForestPool
-from handwire_kernels.context_layout import ContextNetwork
 from handwire_kernels.cpu.color import TableKernel
-from handwire_kernels.cpu.context import FrameKernel
 from handwire_kernels.cpu.depth import DepthKernels
+from handwire_kernels.cpu.masks import FrameKernel
+from handwire_kernels.cpu.network import OnnxKernel
+from handwire_kernels.network_layout import Network
 
 
 class CpuBackend:
@@ -22,7 +23,10 @@ class CpuBackend:
     def color_kernel(self, tables: ColorTables) -> ColorKernel:
         return TableKernel(tables)
 
-    def context_kernel(self, network: ContextNetwork, pool: ForestPool | None) -> ContextKernel:
+    def network(self, network: Network) -> NetworkKernel:
+        return OnnxKernel(network)
+
+    def mask_kernel(self, network: Network, pool: ForestPool | None) -> MaskKernel:
         return FrameKernel(network, pool)
 
     def depth_kernel(self) -> DepthKernel:

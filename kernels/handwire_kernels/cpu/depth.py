@@ -5,7 +5,7 @@ import numpy as np
 from handwire_kernels.arrays import F32, I8, U16, Array, Bool
 from handwire_kernels.cpu import pose
 from handwire_kernels.cpu import views as sampling
-from handwire_kernels.cpu.network import arrays_of
+from handwire_kernels.cpu.dense import arrays_of
 from handwire_kernels.pose_layout import (
     PATCH_SIDE,
     PATCH_STEP_MM,
@@ -19,16 +19,16 @@ from handwire_kernels.pose_layout import (
 
 class DepthKernels:
     def load(self, depth_mm: U16, camera: Camera) -> None:
-        self._depth_mm = np.ascontiguousarray(depth_mm)
+        self.depth_mm = np.ascontiguousarray(depth_mm)
         self._camera = np.array(camera, np.float32)
-        self._focal, self._stride = round(camera[0]), seed_stride(camera)
+        self._focal, self.stride = round(camera[0]), seed_stride(camera)
 
     def seeds(self) -> Bool:
-        return sampling.mark_seeds(self._depth_mm, self._focal, self._stride)
+        return sampling.mark_seeds(self.depth_mm, self._focal, self.stride)
 
     def sample(self, views: Array, side: int = PATCH_SIDE, step_mm: float = PATCH_STEP_MM) -> I8:
-        frames, height, width = self._depth_mm.shape
-        pixels = self._depth_mm.reshape(frames, height * width)
+        frames, height, width = self.depth_mm.shape
+        pixels = self.depth_mm.reshape(frames, height * width)
         return sampling.sample_views(pixels, width, self._camera, views, side, float(step_mm))
 
     def inspect(self, views: Array, reader: GridNetwork) -> F32:

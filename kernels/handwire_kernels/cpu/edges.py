@@ -6,7 +6,8 @@ A *span* lies between the centres of two neighbouring cells: span i, between cel
 import numpy as np
 
 from handwire_kernels.arrays import F32, I64, U8, U64
-from handwire_kernels.context_layout import (
+from handwire_kernels.jit import jit
+from handwire_kernels.mask_layout import (
     CELLS_ACROSS,
     CELLS_DOWN,
     HAND,
@@ -16,10 +17,9 @@ from handwire_kernels.context_layout import (
     SLOPES,
     SURE,
     WORD_BITS,
-    ContextMaps,
+    MaskMaps,
     words_in,
 )
-from handwire_kernels.jit import jit
 from handwire_kernels.subroutine import subroutine
 
 f32, u64 = np.float32, np.uint64  # unsigned indices skip Numba's wrap-around test
@@ -27,13 +27,13 @@ TERMS = 4  # of a logit as a line in 8-bit colour: three slopes, then an offset
 GATHER_BITS = 0x0102040810204080  # times eight bytes of 0 or 1, it puts them all in the top byte
 
 
-def refine(rows: U8, shrunk: U8, cells: F32) -> ContextMaps:
+def refine(rows: U8, shrunk: U8, cells: F32) -> MaskMaps:
     """`rows` is the frame, as (h, 3 * w)."""
     logits = np.empty((LOGITS, CELLS_DOWN, CELLS_ACROSS), np.float32)
     hand_bits = np.zeros((len(rows), words_in(rows.shape[1] // 3)), np.uint64)
     flags: U64 = np.empty(hand_bits.shape[1] * WORD_BITS // 8, np.uint64)
     _refine(rows, shrunk, cells, logits, flags.view(np.uint8), flags, hand_bits.view(np.uint8))
-    return ContextMaps(logits, hand_bits)
+    return MaskMaps(logits, hand_bits)
 
 
 @subroutine

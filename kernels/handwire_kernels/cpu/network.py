@@ -1,53 +1,61 @@
-"""Small dense networks. Twin of `run_network` in `cuda/depth.cu`."""
+"""Runs a convolutional network on ONNX Runtime. Twin of `cuda/network.cu`."""
+
+import os
+from functools import lru_cache, partial
+from typing import Any
 
 import numpy as np
 
-from handwire_kernels.arrays import F32, I8, I32
-from handwire_kernels.pose_layout import LAYERS, MAX_NEURONS, Network
-from handwire_kernels.subroutine import subroutine
+from handwire_kernels.arrays import F32, U8
+from handwire_kernels.cpu.onnx_graph import INPUT, onnx_model
+from handwire_kernels.jit import jit
+from handwire_kernels.network_layout import Network
 
-NetworkArrays = tuple[I32, I8, F32, F32]
-
-
-def arrays_of(network: Network) -> NetworkArrays:
-    return network.sizes, network.weights, network.scales, network.biases
+KEPT_SIZES = 4  # each input size has its own session, which takes milliseconds to start
 
 
-@subroutine
-def scratch() -> tuple[F32, F32, I32]:
-    """Activations, then two arrays that only `run_network` uses."""
-    size = MAX_NEURONS + 4
-    return np.empty(size, np.float32), np.empty(size, np.float32), np.empty(size, np.int32)
+class OnnxKernel:
+    """Works on the calling thread alone. Several threads may call it at once."""
+
+    def __init__(self, network: Network) -> None:
+        self.network = network
+        self._session = lru_cache(KEPT_SIZES)(partial(_start_session, network))
+
+    def run(self, images: U8) -> list[F32]:
+        self.network.check_input(images)
+        low, high = self.network.input_range
+        planes = _planes(read_only(images), np.float32((high - low) / 255), np.float32(low))
+        outputs: list[F32] = self._session(*images.shape[1:3]).run(None, {INPUT: planes})
+        return outputs
 
 
-@subroutine
-def run_network(network: NetworkArrays, values: F32, sums: F32, rows: I32) -> None:
-    """Replace the inputs in `values` by the outputs."""
-    sizes, weights, scales, biases = network
-    u64, f32 = np.uint64, np.float32  # unsigned indices skip Numba's wrap-around test
-    first_weight, first_neuron = 0, 0
-    for layer in range(LAYERS):
-        inputs, outputs = sizes[layer], sizes[layer + 1]
-        active = 0
-        for i in range(inputs):  # about half are zero: drop them without a branch
-            value = values[u64(i)]
-            values[u64(active)] = value
-            rows[u64(active)] = first_weight + i * outputs
-            active += value != 0
-        for i in range(active, active + 4):
-            values[u64(i)], rows[u64(i)] = 0, 0
-        for j in range(outputs):
-            sums[u64(j)] = 0
-        for i in range(0, active, 4):
-            a, b, c, d = values[i], values[i + 1], values[i + 2], values[i + 3]
-            ra, rb, rc, rd = u64(rows[i]), u64(rows[i + 1]), u64(rows[i + 2]), u64(rows[i + 3])
-            for j in range(outputs):
-                at = u64(j)
-                total = sums[at] + a * f32(weights[ra + at]) + b * f32(weights[rb + at])
-                sums[at] = total + c * f32(weights[rc + at]) + d * f32(weights[rd + at])
-        floor = f32(0 if layer < LAYERS - 1 else -np.inf)
-        for j in range(outputs):
-            neuron = u64(first_neuron + j)
-            values[u64(j)] = max(sums[u64(j)] * scales[neuron] + biases[neuron], floor)
-        first_weight += inputs * outputs
-        first_neuron += outputs
+def _start_session(network: Network, height: int, width: int) -> Any:
+    # ONNX Runtime reports its use to Microsoft unless this is set before it loads.
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    import onnxruntime
+
+    onnxruntime.set_default_logger_severity(3)  # errors only
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = options.inter_op_num_threads = 1  # no pool, so none can spin
+    model = onnx_model(network, height, width)
+    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+
+
+def read_only(array: U8) -> U8:
+    """Return a contiguous, read-only view: Numba compiles again for each other kind of array."""
+    view = np.ascontiguousarray(array).view()
+    view.flags.writeable = False
+    return view
+
+
+@jit
+def _planes(images: U8, scale: np.float32, offset: np.float32) -> F32:
+    count, height, width, channels = images.shape
+    planes = np.empty((count, channels, height * width), np.float32)
+    flat = images.reshape(count, height * width * channels)
+    for image in range(count):
+        for channel in range(channels):
+            for pixel in range(height * width):
+                byte = flat[image, np.uint64(pixel * channels + channel)]
+                planes[image, channel, pixel] = np.float32(byte) * scale + offset
+    return planes.reshape(count, channels, height, width)

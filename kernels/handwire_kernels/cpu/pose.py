@@ -3,7 +3,7 @@
 import numpy as np
 
 from handwire_kernels.arrays import F32, I8, I32, Array
-from handwire_kernels.cpu.network import NetworkArrays, arrays_of, run_network, scratch
+from handwire_kernels.cpu.dense import NetworkArrays, arrays_of, run_network, scratch
 from handwire_kernels.jit import jit
 from handwire_kernels.pose_layout import (
     DIVISION,
@@ -15,8 +15,8 @@ from handwire_kernels.pose_layout import (
     POSE_INPUT_MM,
     SIP_STEPS_PER_MM,
     PoseArrays,
+    PoseRegressor,
     Poses,
-    Stage,
 )
 from handwire_kernels.subroutine import subroutine
 
@@ -31,13 +31,13 @@ def estimate(patches: I8, distances: F32, model: PoseArrays) -> Poses:
     return Poses(voted, refined, answer(patches, distances, refined, model.judge))
 
 
-def refine(patches: I8, distances: F32, poses: F32, stage: Stage) -> F32:
+def refine(patches: I8, distances: F32, poses: F32, stage: PoseRegressor) -> F32:
     for _ in range(stage.repeats):
         poses = poses + answer(patches, distances, poses, stage).reshape(poses.shape)
     return poses
 
 
-def answer(patches: I8, distances: F32, poses: F32, stage: Stage) -> F32:
+def answer(patches: I8, distances: F32, poses: F32, stage: PoseRegressor) -> F32:
     network = arrays_of(stage.network)
     return _answer(patches, distances, poses, stage.probes, stage.reach_mm, network)
 

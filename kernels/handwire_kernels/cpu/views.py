@@ -3,7 +3,7 @@
 import numpy as np
 
 from handwire_kernels.arrays import F32, I8, U16, Array, Bool
-from handwire_kernels.cpu.network import NetworkArrays, run_network, scratch
+from handwire_kernels.cpu.dense import NetworkArrays, run_network, scratch
 from handwire_kernels.jit import jit
 from handwire_kernels.pose_layout import (
     BULGE_MM,

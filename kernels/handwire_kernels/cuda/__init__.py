@@ -7,13 +7,15 @@ from handwire_kernels.backend import (
     BackendFaultError,
     BackendUnavailableError,
     ColorKernel,
-    ContextKernel,
     DepthKernel,
+    MaskKernel,
+    NetworkKernel,
 )
 from handwire_kernels.color_layout import ColorTables, ForestPool
-from handwire_kernels.context_layout import ContextNetwork
-from handwire_kernels.cuda import color, context, depth
+from handwire_kernels.cuda import color, depth, masks
 from handwire_kernels.cuda.device import Device
+from handwire_kernels.cuda.network import BatchKernel
+from handwire_kernels.network_layout import Network
 
 
 class CudaBackend:
@@ -37,8 +39,11 @@ class CudaBackend:
     def color_kernel(self, tables: ColorTables) -> ColorKernel:
         return color.TableKernel(self.device, tables)
 
-    def context_kernel(self, network: ContextNetwork, pool: ForestPool | None) -> ContextKernel:
-        return context.FrameKernel(self.device, network, pool)
+    def network(self, network: Network) -> NetworkKernel:
+        return BatchKernel(self.device, network)
+
+    def mask_kernel(self, network: Network, pool: ForestPool | None) -> MaskKernel:
+        return masks.FrameKernel(self.device, network, pool)
 
     def depth_kernel(self) -> DepthKernel:
         return depth.DepthKernels(self.device)

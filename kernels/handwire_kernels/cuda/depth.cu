@@ -13,15 +13,15 @@ struct SipNode {
     int value, left;
 };
 
-struct Network {
+struct DenseNetwork {
     const int* sizes;
     const signed char* weights;
     const float* scales;
     const float* biases;
 };
 
-struct Stage {
-    Network network;
+struct PoseRegressor {
+    DenseNetwork network;
     const int* probes;
     int probe_count, repeats;
     float reach_mm;
@@ -83,7 +83,7 @@ __device__ inline int sample_view(const Frames& frames, const View& view, int si
 }
 
 // Replaces the inputs in `values` by the outputs. Both arrays are shared, and MAX_NEURONS long.
-__device__ void run_network(const Network& network, float* values, float* outputs)
+__device__ void run_network(const DenseNetwork& network, float* values, float* outputs)
 {
     const signed char* weights = network.weights;
     int first_neuron = 0;
@@ -116,7 +116,7 @@ __device__ void run_network(const Network& network, float* values, float* output
 
 extern "C" __global__ void inspect_views(
     const unsigned short* __restrict__ depth_mm, int width, int height, float fx, float fy, float cx, float cy,
-    const View* __restrict__ views, const Network* __restrict__ network, int side, float step_mm,
+    const View* __restrict__ views, const DenseNetwork* __restrict__ network, int side, float step_mm,
     float* __restrict__ answers)
 {
     __shared__ float values[MAX_NEURONS], outputs[MAX_NEURONS];
@@ -176,7 +176,7 @@ __device__ inline int joint_pixel(float position, float depth, float distance)
 
 // Leaves the stage's answer in `values`. `pose` ends with one more joint: the view's centre.
 __device__ void run_stage(
-    const Stage& stage, const signed char* patch, float distance, const float* pose, int joints,
+    const PoseRegressor& stage, const signed char* patch, float distance, const float* pose, int joints,
     float* values, float* outputs)
 {
     const float reach = stage.reach_mm, unit = 1.0f / reach;
@@ -199,7 +199,7 @@ extern "C" __global__ void estimate_poses(
     const unsigned short* __restrict__ depth_mm, int width, int height, float fx, float fy, float cx, float cy,
     const View* __restrict__ views, const SipNode* __restrict__ nodes,
     const unsigned long long* __restrict__ joint_sets, const int* __restrict__ roots, int trees, int joints,
-    const Stage* __restrict__ stages, int stage_count, float* __restrict__ results)
+    const PoseRegressor* __restrict__ stages, int stage_count, float* __restrict__ results)
 {
     __shared__ signed char patch[PATCH_SIDE * PATCH_SIDE];
     __shared__ unsigned long long sums[4 * MAX_JOINTS];

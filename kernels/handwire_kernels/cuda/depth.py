@@ -10,8 +10,8 @@ from handwire_kernels.cuda.device import Buffer, Device, Function, blocks_for
 from handwire_kernels.pose_layout import (
     VIEW,
     Camera,
+    DenseNetwork,
     GridNetwork,
-    Network,
     PoseArrays,
     Poses,
     joint_sets,
@@ -20,7 +20,7 @@ from handwire_kernels.pose_layout import (
 
 SOURCE = "depth.cu"
 FRAMES = "Piiffff"  # the arguments that describe the batch
-STAGE = np.dtype(
+POSE_REGRESSOR = np.dtype(
     [("network", "u8", 4), ("probes", "u8"), ("counts", "i4", 2), ("reach_mm", "f4")], align=True
 )
 SEED_THREADS = 256
@@ -108,7 +108,7 @@ class DepthKernels:
             self._resident[id(part)] = (part, upload(part))  # held, so that its id stays its own
         return self._resident[id(part)][1]
 
-    def _upload_network(self, network: Network) -> list[int]:
+    def _upload_network(self, network: DenseNetwork) -> list[int]:
         parts = (network.sizes, network.weights, network.scales, network.biases)
         return [self._device.upload(part) for part in parts]
 
@@ -130,6 +130,6 @@ class DepthKernels:
             *map(upload, (forest.nodes, joint_sets(forest.nodes), forest.roots)),
             len(forest.roots),
             forest.joints,
-            upload(np.array(stages, STAGE)),
+            upload(np.array(stages, POSE_REGRESSOR)),
             len(model.stages),
         )

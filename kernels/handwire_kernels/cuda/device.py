@@ -1,7 +1,7 @@
 """The one place that calls PyCUDA. Its errors leave here as `BackendFaultError`."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
 from typing import Any
@@ -69,7 +69,7 @@ class Device:
         except OSError:  # PyCUDA's cache is in the home folder, which may be read-only
             return build(cache_dir=False)
 
-    def function(self, file_name: str, name: str, argument_types: str) -> "Function":
+    def function(self, file_name: str, name: str, argument_types: Sequence[str]) -> "Function":
         """`argument_types` has one `struct` code an argument."""
         return Function(self, self.call(self.module(file_name).get_function, name), argument_types)
 
@@ -131,7 +131,7 @@ class Stream:
 
 
 class Function:
-    def __init__(self, device: Device, function: Any, argument_types: str) -> None:
+    def __init__(self, device: Device, function: Any, argument_types: Sequence[str]) -> None:
         self._device = device
         self._function = function
         function.prepare(argument_types)
@@ -145,7 +145,7 @@ class Function:
         stream: Stream,
         blocks: int,
         threads: int,
-        *arguments: float,
+        *arguments: float | bytes,
         rows: int = 1,
         shared_bytes: int = 0,
     ) -> None:
@@ -158,25 +158,6 @@ class Function:
             *arguments,
             shared_size=shared_bytes,
         )
-
-
-class Scratch:
-    """Bytes on the card alone. They start as zeros, and again whenever they grow."""
-
-    def __init__(self, device: Device) -> None:
-        self._device = device
-        self._size_bytes, self._address = 0, device.allocate(0)
-
-    def reserve(self, size_bytes: int) -> int:
-        """Make room, and return the address. Nothing may be using the old one."""
-        if size_bytes > self._size_bytes:
-            outgrown, self._address = (
-                self._address,
-                self._device.upload(np.zeros(size_bytes, np.uint8)),
-            )
-            self._size_bytes = size_bytes
-            self._device.free(outgrown)
-        return self._address
 
 
 class Buffer:
@@ -192,13 +173,13 @@ class Buffer:
 
     @cached_property
     def host(self) -> Array:
-        """Made when first needed, as frames that are pinned already do without it."""
+        """Made when first needed, as pinned frames and the card's own scratch do without it."""
         host = self._device.pinned((self._length,), self._dtype)
         host.view(np.uint8).fill(0)
         return host
 
-    def grow(self, length: int) -> None:
-        """Make room, which may discard the contents."""
+    def grow(self, length: int) -> int:
+        """Make room, which may discard the contents, and return the address."""
         if length > self._length:
             outgrown, self._address = (
                 self._address,
@@ -207,6 +188,7 @@ class Buffer:
             self._length = length
             vars(self).pop("host", None)
             self._device.free(outgrown)
+        return self._address
 
     def reserve(self, length: int) -> Array:
         """Grow, and return that much of the host array."""
@@ -243,11 +225,10 @@ class Buffer:
         copy = self._device.driver.memcpy_htod_async
         self._device.call(copy, self.address(start), pinned.view(np.uint8), stream.handle)
 
-    def download(self, stream: Stream, start: int, stop: int) -> None:
-        part = self.host[start:stop].view(np.uint8)
-        self._device.call(
-            self._device.driver.memcpy_dtoh_async, part, self.address(start), stream.handle
-        )
+    def download(self, stream: Stream, start: int, stop: int, address: int = 0) -> None:
+        """Fill part of the host array from its twin, or from another `address` on the card."""
+        part, copy = self.host[start:stop].view(np.uint8), self._device.driver.memcpy_dtoh_async
+        self._device.call(copy, part, address or self.address(start), stream.handle)
 
 
 def _one_line(error: Exception) -> str:

@@ -1,18 +1,18 @@
 // From the network's cells to a mask of the frame's own size. Twin of cpu/edges.py; layouts are in
-// context_layout.py. The grid has a row of blocks for each frame.
+// mask_layout.py. The grid has a row of blocks for each frame.
 
 constexpr int CELLS = CELLS_DOWN * CELLS_ACROSS;
 
-// `answers` is the first frame's last map. A cell's line is its logit as a function of 8-bit
+// `answers` is the network's output. A cell's line is its logit as a function of 8-bit
 // colour: three slopes, then an offset.
 extern "C" __global__ void read_cells(
-    const float* __restrict__ answers, int map_floats, int row, int channels,
+    const float* __restrict__ answers, int pitch,
     const unsigned char* __restrict__ shrunk, float* __restrict__ logits, float4* __restrict__ lines)
 {
     const int cell = blockIdx.x * blockDim.x + threadIdx.x;
     if (cell >= CELLS) return;
     const int x = cell % CELLS_ACROSS, y = cell / CELLS_ACROSS;
-    answers += (long long)blockIdx.y * map_floats + y * row + x * channels;
+    answers += (blockIdx.y * CELLS + cell) * pitch;
     shrunk += ((blockIdx.y * INPUT_HEIGHT + 2 * y) * INPUT_WIDTH + 2 * x) * 3;
     logits += blockIdx.y * LOGITS * CELLS + cell;
 

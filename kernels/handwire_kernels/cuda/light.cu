@@ -1,5 +1,5 @@
 // A frame's light, and the forests trained in the most like it. Twin of cpu/light.py; layouts are
-// in color_layout.py and context_layout.py.
+// in color_layout.py and mask_layout.py.
 
 extern __shared__ unsigned long long dynamic_shared[];  // a float for each forest
 

@@ -1,1 +1,1 @@
-"""Trains the context network. Only this package needs PyTorch: the `train` extra."""
+"""Trains the mask network. Only this package needs PyTorch: the `train` extra."""

@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from handwire.color.context.materials import ALONG_STEPS, Materials
-from handwire_kernels.context_layout import INPUT_CHANNELS, INPUT_HEIGHT, INPUT_WIDTH
+from handwire_kernels.mask_layout import INPUT_CHANNELS, INPUT_HEIGHT, INPUT_WIDTH
 
 SIZE = (INPUT_HEIGHT, INPUT_WIDTH)
 ASPECT = INPUT_WIDTH / INPUT_HEIGHT

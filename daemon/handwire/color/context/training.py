@@ -1,4 +1,4 @@
-"""Fits the context network, and folds it into the kernels' layout."""
+"""Fits the mask network, and folds it into the kernels' layout."""
 
 from collections.abc import Callable
 
@@ -9,18 +9,10 @@ from torch.nn import functional
 
 from handwire.color.context.materials import Materials
 from handwire.color.context.scenes import Composer, mirrored
+from handwire.color.mask_network import STORED_LAYER, mask_network
 from handwire.parallel import Progress, no_progress
-from handwire_kernels.context_layout import (
-    CONVOLUTION,
-    HAND,
-    INPUT_CHANNELS,
-    LANES,
-    LEFT,
-    NOT_FOREARM,
-    SLOPES,
-    ContextNetwork,
-    map_shapes,
-)
+from handwire_kernels.mask_layout import HAND, INPUT_CHANNELS, LEFT, NOT_FOREARM, SLOPES
+from handwire_kernels.network_layout import Network
 
 # Down to 16x9, where dilation takes in the whole frame, and back up to 128x72.
 LAYERS = np.array(
@@ -42,7 +34,7 @@ LAYERS = np.array(
         (1, 16, 1, 1, 1, 13, 1),
         (14, 16, 1, 1, 1, 0, 0),
     ],
-    CONVOLUTION,
+    STORED_LAYER,
 )
 SLOPE_GAIN = 4.0  # slopes are much larger than the other answers
 RATE = 6e-3
@@ -57,7 +49,7 @@ def train_context(
     batch: int = 64,
     seed: int = 0,
     progress: Progress = no_progress,
-) -> ContextNetwork:
+) -> Network:
     torch.manual_seed(seed)
     on_gpu = torch.cuda.is_available()
     device = "cuda" if on_gpu else "cpu"
@@ -91,7 +83,7 @@ def train_context(
             pool[start : start + batch] = fresh
         rate.fill_(RATE * min((done + 1) / (0.03 * steps), 1 - done / steps))
         step()
-        progress("context network", done + 1, steps)
+        progress("mask network", done + 1, steps)
     return folded(modules)
 
 
@@ -110,12 +102,12 @@ def _replayed(work: Callable[[], object]) -> Callable[[], object]:
 
 
 def build() -> nn.ModuleList:
-    shapes, modules = map_shapes(LAYERS), nn.ModuleList()
+    widths, modules = [INPUT_CHANNELS, *LAYERS["channels"].tolist()], nn.ModuleList()
     for index, (source, channels, side, stride, dilation, *_) in enumerate(
         LAYERS.tolist(), start=1
     ):
         convolution = nn.Conv2d(
-            shapes[source][2], channels, side, stride, side // 2 * dilation, dilation
+            widths[source], channels, side, stride, side // 2 * dilation, dilation
         )
         is_last = index == len(LAYERS)
         modules.append(nn.Sequential(convolution, *([] if is_last else [nn.BatchNorm2d(channels)])))
@@ -166,7 +158,7 @@ def _loss(cells: Tensor, scenes: Tensor) -> Tensor:
     )
 
 
-def folded(modules: nn.ModuleList) -> ContextNetwork:
+def folded(modules: nn.ModuleList) -> Network:
     """With batch normalisation and the slopes' gain taken into the weights."""
     parts = []
     for convolution, *norms in modules.eval():
@@ -178,8 +170,5 @@ def folded(modules: nn.ModuleList) -> ContextNetwork:
         if not norms:
             weights[SLOPES : SLOPES + 3] *= SLOPE_GAIN
             biases[SLOPES : SLOPES + 3] *= SLOPE_GAIN
-        parts += [
-            weights.reshape(-1, LANES, *weights.shape[1:]).transpose(0, 3, 4, 2, 1).ravel(),
-            biases,
-        ]
-    return ContextNetwork(LAYERS, np.concatenate(parts))
+        parts += [weights.ravel(), biases]
+    return mask_network(LAYERS, np.concatenate(parts))

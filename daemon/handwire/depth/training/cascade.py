@@ -14,7 +14,7 @@ from handwire.parallel import Progress, on_all_cores
 from handwire_kernels.arrays import F32, I8, I32, Array
 from handwire_kernels.cpu import pose
 from handwire_kernels.jit import jit
-from handwire_kernels.pose_layout import FAR, PATCH_SIDE, PATCH_STEP_MM, SipForest, Stage
+from handwire_kernels.pose_layout import FAR, PATCH_SIDE, PATCH_STEP_MM, PoseRegressor, SipForest
 
 ROWS_A_JOB = 2000
 TURN, ZOOM, SHIFT_MM = 0.15, 0.06, 3.0  # standard deviations of the augmentation
@@ -48,9 +48,9 @@ def train_cascade(
     random: np.random.Generator,
     progress: Progress,
     head_starts: Sequence[HeadStart | None] = (None,) * (len(STAGES) + 1),
-) -> tuple[tuple[Stage, ...], Stage]:
+) -> tuple[tuple[PoseRegressor, ...], PoseRegressor]:
     """The judge learns from `unseen`, where the stages err as they will in use."""
-    stages: list[Stage] = []
+    stages: list[PoseRegressor] = []
     poses = _in_chunks(lambda rows: _voted(patches[rows], forest), len(patches))
     for number, design in enumerate(STAGES, start=1):
         report = partial(progress, f"cascade stage {number}")
@@ -80,7 +80,7 @@ def _voted(patches: Patches, forest: SipForest) -> F32:
     return pose.vote(patches.pixels, forest.nodes, forest.roots, forest.joints)
 
 
-def _refined(patches: Patches, poses: F32, stage: Stage) -> F32:
+def _refined(patches: Patches, poses: F32, stage: PoseRegressor) -> F32:
     return _in_chunks(
         lambda rows: pose.refine(patches.pixels[rows], patches.distances[rows], poses[rows], stage),
         len(patches),
@@ -151,8 +151,10 @@ class _Batch:
             learner.start_from(self._head_start.layers)
         return learner
 
-    def stage(self, learner: Learner) -> Stage:
-        return Stage(self.probes, self.design.reach_mm, self.design.repeats, learner.network())
+    def stage(self, learner: Learner) -> PoseRegressor:
+        return PoseRegressor(
+            self.probes, self.design.reach_mm, self.design.repeats, learner.network()
+        )
 
 
 @jit
@@ -188,7 +190,7 @@ def _fill_inputs(
             inputs[i, j] = values[j]
 
 
-def _fit_stage(batch: _Batch, steps: int, progress: Callable[[int, int], None]) -> Stage:
+def _fit_stage(batch: _Batch, steps: int, progress: Callable[[int, int], None]) -> PoseRegressor:
     design, outputs = batch.design, batch.poses[0].size
     learner = batch.learner(np.full(outputs, design.spread_mm), steps)
     for step in range(steps):
@@ -202,7 +204,7 @@ def _fit_stage(batch: _Batch, steps: int, progress: Callable[[int, int], None]) 
     return batch.stage(learner)
 
 
-def _fit_judge(batch: _Batch, steps: int, progress: Callable[[int, int], None]) -> Stage:
+def _fit_judge(batch: _Batch, steps: int, progress: Callable[[int, int], None]) -> PoseRegressor:
     learner = batch.learner(np.ones(2), steps)
     for step in range(steps):
         batch.renew(slice(None))

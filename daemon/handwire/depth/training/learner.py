@@ -11,7 +11,7 @@ import numpy as np
 
 from handwire.adam import MOMENTUM_KEPT, VARIANCE_KEPT, adam_step
 from handwire_kernels.arrays import F32, Array
-from handwire_kernels.pose_layout import Network
+from handwire_kernels.pose_layout import DenseNetwork
 
 BATCH = 1024
 RATE = 4e-3
@@ -91,7 +91,7 @@ class Learner:
             gradient = earlier
         self._step += 1
 
-    def network(self) -> Network:
+    def network(self) -> DenseNetwork:
         """With 8-bit weights."""
         weights, scales, biases = [], [], []
         for layer in self._layers:
@@ -103,7 +103,7 @@ class Learner:
             biases.append(
                 layer.inputs.mean(axis=0) @ np.vstack([exact[:-1] - rounded * scale, exact[-1]])
             )
-        return Network(
+        return DenseNetwork(
             np.array(self._sizes, np.int32),
             np.concatenate(weights),
             np.concatenate(scales).astype(np.float32),
@@ -111,7 +111,7 @@ class Learner:
         )
 
 
-def dense_layers(network: Network) -> list[F32]:
+def dense_layers(network: DenseNetwork) -> list[F32]:
     """Each (inputs + 1, outputs), with the biases in the last row."""
     inputs, outputs = network.sizes[:-1], network.sizes[1:]
     weights = np.split(network.weights, np.cumsum(inputs * outputs)[:-1])

@@ -12,7 +12,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
-from handwire_kernels.context_layout import LANES, TILE
+from handwire.color.mask_network import LANES, TILE
 
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
 

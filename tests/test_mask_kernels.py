@@ -1,4 +1,4 @@
-"""One suite for both context kernels, against plain NumPy."""
+"""One suite for both mask kernels, against plain NumPy."""
 
 from contextlib import closing
 from copy import deepcopy
@@ -8,24 +8,13 @@ import numpy as np
 import pytest
 
 from handwire.backends import open_backend
-from handwire.color import network_check
 from handwire.color.backprop import backpropagate, transposed
+from handwire.color.forward import BORDER, ForwardPass
+from handwire.color.mask_network import LANES, STORED_LAYER, from_stored
 from handwire.color.segmenter import Segmenter, forest_pool
-from handwire_kernels.context_layout import (
-    BORDER,
-    CONVOLUTION,
-    HAND,
-    LANES,
-    LEFT,
-    NOT_FOREARM,
-    SLOPES,
-    SURE,
-    ContextNetwork,
-    weight_starts,
-)
 from handwire_kernels.cpu import CpuBackend
-from handwire_kernels.cpu.context import NetworkKernel
-from handwire_kernels.cuda import context as cuda_context
+from handwire_kernels.cuda import masks as cuda_masks
+from handwire_kernels.mask_layout import HAND, LEFT, NOT_FOREARM, SLOPES, SURE
 
 # Every kind of layer: strided, dilated, with a shortcut, with an enlarged map added.
 LAYERS = np.array(
@@ -36,25 +25,22 @@ LAYERS = np.array(
         (3, 16, 1, 1, 1, 0, 0),
         (1, 16, 1, 1, 1, 4, 0),
     ],
-    CONVOLUTION,
+    STORED_LAYER,
 )
 INPUTS = cv2.resize(np.random.default_rng(0).integers(0, 256, (36, 64, 4), np.uint8), (256, 144))
-HINT = INPUTS[..., 3].copy()
+# In the order of model files. The last layers' filters are 1x1.
+STARTS = np.cumsum([0, 37 * 16, 145 * 32, 289 * 32, 33 * 16, 17 * 16])
+WEIGHTS = np.random.default_rng(1).normal(0, 0.2, STARTS[-1]).astype(np.float32)
 
 
 @pytest.fixture(scope="module")
 def network():
-    weights = np.random.default_rng(1).normal(0, 0.2, weight_starts(LAYERS)[-1])
-    network = ContextNetwork(LAYERS, weights.astype(np.float32))
-    network_check.check(network)
-    return network
+    return from_stored(LAYERS, WEIGHTS)
 
 
 def reference(weights, inputs):
     maps = [inputs]
-    for layer, part in zip(
-        LAYERS.tolist(), np.split(weights, weight_starts(LAYERS)[1:-1]), strict=True
-    ):
+    for layer, part in zip(LAYERS.tolist(), np.split(weights, STARTS[1:-1]), strict=True):
         source, channels, side, stride, dilation, added, rectified = layer
         taps = np.moveaxis(part[:-channels].reshape(channels // LANES, side, side, -1, LANES), 0, 3)
         height, width, _ = maps[source].shape
@@ -86,15 +72,13 @@ def unpacked(hand_bits):
 def test_cells_match_numpy(backend, network, color_model, pool, is_hinted):
     bgr = INPUTS[..., :3]
     hint = Segmenter(color_model, CpuBackend()).probability(bgr)
-    expected = reference(
-        network.weights, (np.dstack([bgr, hint]) / 127.5 - 1) * (1, 1, 1, is_hinted)
-    )
-    [maps] = segment(backend.context_kernel(network, pool if is_hinted else None), bgr)
+    expected = reference(WEIGHTS, (np.dstack([bgr, hint]) / 127.5 - 1) * (1, 1, 1, is_hinted))
+    [maps] = segment(backend.mask_kernel(network, pool if is_hinted else None), bgr)
     assert np.abs(np.dstack(maps.logits) - expected[..., [HAND, LEFT, NOT_FOREARM]]).max() < 1e-3
 
 
 def test_edges_match_numpy_at_any_size(backend, network):
-    kernel = backend.context_kernel(network, None)
+    kernel = backend.mask_kernel(network, None)
     for size in [(1, 1), (37, 500), (803, 451)]:
         bgr = np.random.default_rng(2).integers(0, 256, (*size[::-1], 3), np.uint8)
         rows, columns = (
@@ -104,7 +88,7 @@ def test_edges_match_numpy_at_any_size(backend, network):
         shrunk = (
             np.rint(bgr[rows][:, columns].reshape(144, 3, 256, 3, 3).mean(axis=(1, 3))) / 127.5 - 1
         )
-        cells = reference(network.weights, np.dstack([shrunk, np.zeros((144, 256))]))
+        cells = reference(WEIGHTS, np.dstack([shrunk, np.zeros((144, 256))]))
         coarse, slopes = cells[..., HAND], cells[..., SLOPES : SLOPES + 3].copy()
         cell_colors = cv2.resize(shrunk, (128, 72), interpolation=cv2.INTER_AREA)
         logits = cv2.resize(coarse - (slopes * cell_colors).sum(axis=2), size)
@@ -122,7 +106,7 @@ def test_edges_match_numpy_at_any_size(backend, network):
 
 @pytest.mark.cuda
 def test_a_batch_on_the_card_matches_the_cpu(network, pool, monkeypatch):
-    monkeypatch.setattr(cuda_context, "MAX_GROUP_FRAMES", 2)  # so that a lane is used twice
+    monkeypatch.setattr(cuda_masks, "MAX_GROUP_FRAMES", 2)  # so that a lane is used twice
     random = np.random.default_rng(4)
     lights = random.uniform(0.2, 1, (5, 1, 1, 3))  # each takes other forests
     frames = list((lights * INPUTS[:131, :203, :3]).astype(np.uint8))
@@ -130,12 +114,12 @@ def test_a_batch_on_the_card_matches_the_cpu(network, pool, monkeypatch):
         pinned = backend.frame_memory((2, *frames[0].shape), np.uint8)
         pinned[:] = frames[1:3]
         frames[1:3] = pinned[0], pinned[1, ::-1]
-        kernel = backend.context_kernel(network, pool)
+        kernel = backend.mask_kernel(network, pool)
         next(kernel.segment([frame[:9].copy() for frame in frames[:3]]))  # a caller that gives up
         batch = segment(kernel, *frames)
         [alone] = segment(kernel, frames[3])
     assert np.array_equal(alone.logits, batch[3].logits)
-    expected = segment(CpuBackend().context_kernel(network, pool), *frames)
+    expected = segment(CpuBackend().mask_kernel(network, pool), *frames)
     for ours, theirs in zip(batch, expected, strict=True):
         assert np.abs(ours.logits - theirs.logits).max() < 1e-3
         assert unpacked(ours.hand_bits ^ theirs.hand_bits).sum() <= 2
@@ -147,7 +131,7 @@ def test_a_frame_goes_up_once_and_only_results_come_down(request, network, pool)
     from pycuda import driver as stand_in
 
     with closing(open_backend("cuda")[0]) as backend:
-        kernel = backend.context_kernel(network, pool)
+        kernel = backend.mask_kernel(network, pool)
         pinned = backend.frame_memory((720, 1280, 3), np.uint8)
         pinned[:] = cv2.resize(INPUTS[..., :3], (1280, 720))
         [staged] = segment(kernel, pinned.copy())
@@ -163,25 +147,21 @@ def test_a_frame_goes_up_once_and_only_results_come_down(request, network, pool)
 
 
 def test_backpropagation_matches_finite_differences(network):
-    kernel, random = NetworkKernel(network), np.random.default_rng(3)
-    kernel.forward(INPUTS[..., :3].copy(), HINT)
+    kernel, random = ForwardPass(network), np.random.default_rng(3)
+    kernel.weights[:] = WEIGHTS
+    kernel.run(INPUTS, is_hinted=True)
     pull = random.normal(0, 1, (72, 128, 16))
-    deltas, gradient = np.zeros_like(kernel.maps), np.zeros_like(network.weights)
+    deltas, gradient = np.zeros_like(kernel.maps), np.zeros_like(WEIGHTS)
     last_map = deltas[-(72 + 2 * BORDER) * (128 + 2 * BORDER) * 16 :].reshape(
         72 + 2 * BORDER, -1, 16
     )
     last_map[BORDER:-BORDER, BORDER:-BORDER] = pull
-    backpropagate(
-        kernel.steps, transposed(kernel.steps, network.weights), kernel.maps, deltas, gradient
-    )
+    backpropagate(kernel.steps, transposed(kernel.steps, WEIGHTS), kernel.maps, deltas, gradient)
 
-    starts = weight_starts(LAYERS)
     for layer in range(1, len(LAYERS)):
         nudge = np.zeros(len(gradient))
-        nudge[starts[layer] : starts[layer + 1]] = random.normal(
-            0, 1e-7, starts[layer + 1] - starts[layer]
+        nudge[STARTS[layer] : STARTS[layer + 1]] = random.normal(
+            0, 1e-7, STARTS[layer + 1] - STARTS[layer]
         )
-        up, down = (
-            reference(network.weights + sign * nudge, INPUTS / 127.5 - 1) for sign in (1, -1)
-        )
+        up, down = (reference(WEIGHTS + sign * nudge, INPUTS / 127.5 - 1) for sign in (1, -1))
         assert gradient @ nudge == pytest.approx(((up - down) * pull).sum() / 2, rel=0.01)

@@ -1,53 +1,48 @@
-"""Launches the context stage: `context.cu`, `light.cu` and `edges.cu`.
+"""Launches the mask kernels: `masks.cu`, `light.cu`, the network and `edges.cu`.
 
 Frames go up, and their logits and packed masks come down. Nothing else is copied.
 """
 
 from collections.abc import Iterator, Sequence
 from itertools import cycle
-from typing import Any
 
 import numpy as np
 
 from handwire_kernels.arrays import U8
 from handwire_kernels.color_layout import ForestPool
-from handwire_kernels.context_layout import (
+from handwire_kernels.cuda.color import Fuser
+from handwire_kernels.cuda.device import Buffer, Device, Function, Stream, blocks_for
+from handwire_kernels.cuda.network import MAX_GROUP_BYTES, CardNetwork
+from handwire_kernels.mask_layout import (
     CELLS_ACROSS,
     CELLS_DOWN,
-    CONVOLUTION_THREADS,
     INPUT_HEIGHT,
     INPUT_WIDTH,
-    LANES,
     LOGITS,
-    ContextMaps,
-    ContextNetwork,
-    plan,
+    MaskMaps,
     words_in,
 )
-from handwire_kernels.cuda.color import Fuser
-from handwire_kernels.cuda.device import Buffer, Device, Function, Scratch, Stream, blocks_for
+from handwire_kernels.network_layout import Network
 
 THREADS = 256
 INPUT_PIXELS = INPUT_HEIGHT * INPUT_WIDTH
 CELLS = CELLS_DOWN * CELLS_ACROSS
 # Frames go through in groups, so that they share the cost of the launches.
 MAX_GROUP_FRAMES = 16
-MAX_GROUP_BYTES = 128 << 20
-MIN_SLICE_TERMS = 16  # of a sum, for a thread to be worth giving them
-MAX_SLICE_BITS = 4
 
 
 class FrameKernel:
-    def __init__(self, device: Device, network: ContextNetwork, pool: ForestPool | None) -> None:
-        self._network = _Network(device, network)
+    def __init__(self, device: Device, network: Network, pool: ForestPool | None) -> None:
+        self._network = CardNetwork(device, network)
+        self._network.fit(INPUT_HEIGHT, INPUT_WIDTH)
         hinter = _Hinter(device, pool) if pool else None
         self._lanes = [_Lane(device, self._network, hinter) for _ in range(2)]
 
-    def segment(self, frames: Sequence[U8]) -> Iterator[ContextMaps]:
+    def segment(self, frames: Sequence[U8]) -> Iterator[MaskMaps]:
         """One group is copied and computed while the caller reads the one before."""
         if not len(frames):
             return
-        frame_bytes = frames[0].nbytes + 4 * self._network.map_floats
+        frame_bytes = frames[0].nbytes + 4 * self._network.floats
         size = min(max(MAX_GROUP_BYTES // frame_bytes, 1), MAX_GROUP_FRAMES)
         lanes = cycle(self._lanes)
         ahead = next(lanes)
@@ -57,46 +52,6 @@ class FrameKernel:
             ahead.start(frames[first : first + size])
             yield from behind.finish()
         yield from ahead.finish()
-
-
-class _Network:
-    """Its weights on the card, which the lanes share, and its launches."""
-
-    def __init__(self, device: Device, network: ContextNetwork) -> None:
-        self._normalise = device.function("context.cu", "normalise", "PPiP")
-        self._convolve = device.function("context.cu", "convolve", "PiiPiP")
-        self._read_cells = device.function("edges.cu", "read_cells", "PiiiPPP")
-        steps, self.map_floats = plan(network.layers)
-        self._steps, self._weights = device.upload(steps), device.upload(network.weights)
-        self._schedule = [_schedule(step) for step in steps]
-        self._last = steps[["target", "target_row", "channels"]][-1].tolist()
-
-    def launch(
-        self,
-        stream: Stream,
-        frames: int,
-        shrunk: int,
-        hints: int,
-        maps: int,
-        logits: int,
-        lines: int,
-    ) -> None:
-        floats = self.map_floats
-        _launch(self._normalise, stream, frames, INPUT_PIXELS, shrunk, hints, floats, maps)
-        for index, (blocks, slice_bits) in enumerate(self._schedule):
-            arguments = (self._steps, index, slice_bits, self._weights, floats, maps)
-            self._convolve.launch(stream, blocks, CONVOLUTION_THREADS, *arguments, rows=frames)
-        start, row, channels = self._last
-        answers = (maps + 4 * start, floats, row, channels)
-        _launch(self._read_cells, stream, frames, CELLS, *answers, shrunk, logits, lines)
-
-
-def _schedule(step: Any) -> tuple[int, int]:
-    """A layer's blocks and `slice_bits`. Neither depends on the batch, so nor does rounding."""
-    terms = int(step["side"] ** 2 * step["inputs"])
-    slice_bits = min(max(terms // MIN_SLICE_TERMS, 1).bit_length() - 1, MAX_SLICE_BITS)
-    patches = int(step["height"] * step["width"] // 4 * step["channels"] // LANES)
-    return blocks_for(4 * patches << slice_bits, CONVOLUTION_THREADS), slice_bits
 
 
 class _Hinter:
@@ -125,15 +80,16 @@ class _Hinter:
 class _Lane:
     """A stream and all that it writes, so that no two streams need to wait for each other."""
 
-    def __init__(self, device: Device, network: _Network, hinter: _Hinter | None) -> None:
+    def __init__(self, device: Device, network: CardNetwork, hinter: _Hinter | None) -> None:
         self._network, self._hinter = network, hinter
-        self._shrink = device.function("context.cu", "shrink", "PiiP")
+        self._shrink = device.function("masks.cu", "shrink", "PiiP")
+        self._read_cells = device.function("edges.cu", "read_cells", "PiPPP")
         self._refine = device.function("edges.cu", "refine", "PiiPPiP")
         self._stream = device.stream()
         self._bgr = Buffer(device, np.uint8)
         self._logits, self._hand_bits = Buffer(device, np.float32), Buffer(device, np.uint64)
         self._shrunk, self._choices, self._hints, self._maps, self._lines = (
-            Scratch(device) for _ in range(5)
+            Buffer(device, np.uint8) for _ in range(5)
         )
         self._frames: Sequence[U8] = ()  # those on their way, which must stay alive
 
@@ -148,18 +104,20 @@ class _Lane:
             self._bgr.send(stream, frame, index * frame.size)
         bgr = (self._bgr.address(), width, height)
 
-        shrunk = self._shrunk.reserve(count * 3 * INPUT_PIXELS)
+        shrunk = self._shrunk.grow(count * 3 * INPUT_PIXELS)
         _launch(self._shrink, stream, count, 3 * INPUT_PIXELS, *bgr, shrunk)
         hints = 0
         if self._hinter:
-            hints = self._hints.reserve(count * INPUT_PIXELS)
-            choices = self._choices.reserve(count * self._hinter.choice_bytes)
+            hints = self._hints.grow(count * INPUT_PIXELS)
+            choices = self._choices.grow(count * self._hinter.choice_bytes)
             self._hinter.launch(stream, count, shrunk, choices, hints)
 
         logits = self._logits.reserve(count * LOGITS * CELLS)
-        cells = (self._logits.address(), self._lines.reserve(count * CELLS * 16))
-        maps = self._maps.reserve(count * 4 * self._network.map_floats)  # its borders stay zero
-        self._network.launch(stream, count, shrunk, hints, maps, *cells)
+        cells = (self._logits.address(), self._lines.grow(count * CELLS * 16))
+        maps = self._maps.grow(count * 4 * self._network.floats)
+        [answers] = self._network.launch(stream, count, shrunk, 3, hints, maps)
+        pitch = self._network.maps[-1].pitch
+        _launch(self._read_cells, stream, count, CELLS, answers, pitch, shrunk, *cells)
 
         row_bytes = 8 * words_in(width)
         hand_bits = self._hand_bits.reserve(count * height * words_in(width))
@@ -168,12 +126,12 @@ class _Lane:
         self._logits.download(stream, 0, len(logits))
         self._hand_bits.download(stream, 0, len(hand_bits))
         self._results = map(
-            ContextMaps,
+            MaskMaps,
             logits.reshape(count, LOGITS, CELLS_DOWN, CELLS_ACROSS),
             hand_bits.reshape(count, height, -1),
         )
 
-    def finish(self) -> Iterator[ContextMaps]:
+    def finish(self) -> Iterator[MaskMaps]:
         self._stream.synchronize()
         self._frames = ()
         return self._results
