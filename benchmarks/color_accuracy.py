@@ -61,14 +61,20 @@ def side_swaps(model, clip):
     return swaps
 
 
+def fold_models():
+    """For each kitchen clip, the colour model rebuilt without its kitchen."""
+    folds = {path.stem: load_model(path) for path in FOLDS.glob("*.npz")}
+    with (data_folder() / "kitchen/kitchens.csv").open() as file:
+        return {row["clip"]: folds[row["kitchen"]] for row in csv.DictReader(file)}
+
+
 @app.command()
 def kitchen():
-    """Each clip, from the colour model rebuilt without its kitchen."""
-    with (data_folder() / "kitchen/kitchens.csv").open() as file:
-        kitchen_of = {row["clip"]: row["kitchen"] for row in csv.DictReader(file)}
+    """Each clip, from the model of its fold."""
+    bases = fold_models()
     scores, swaps, seconds = defaultdict(dict), 0, []
     for clip, examples in by_video("kitchen", len("_000000")).items():
-        base = load_model(FOLDS / f"{kitchen_of[clip]}.npz")
+        base = bases[clip]
         video = data_folder() / f"kitchen/clips/{clip}.mp4"
         own = train_color(examples[:3], ColorTraining(), base)
         frames = spread_over(open_source(video).frames(), 2.0)  # up to frame 60
@@ -85,7 +91,7 @@ def kitchen():
         ]:
             scores[name][clip] = counts(model, test, method)
         swaps += side_swaps(base, video)
-    rows = [(clip, *(f1([column[clip]]) for column in scores.values())) for clip in kitchen_of]
+    rows = [(clip, *(f1([column[clip]]) for column in scores.values())) for clip in bases]
     table(
         ["Left/right F1", *scores],
         [*rows, ("All", *(f1(each.values()) for each in scores.values()))],

@@ -1,7 +1,7 @@
 """Adapts a colour model to one wearer and place, with no masks drawn."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -22,7 +22,9 @@ LABELLING_WIDTH = 640
 # Each frame is looked at in these ways and their mirror images, and the answers vote.
 ZOOMS = (1.0, 0.85, 1.15)
 BEHIND_M = 0.08  # what lies this far behind the hands is background
-SWAPPED = np.array([0, 2, 1], np.uint8)
+SWAPPED = np.array([0, 2, 1, BACKGROUND], np.uint8)
+MIN_AGREEMENT = 0.85  # of the base model with the strokes, for it to label the other frames
+REPEATS = 3  # of a painted frame, so that training on it alone lasts long enough to change sides
 
 
 @dataclass(frozen=True)
@@ -57,25 +59,30 @@ def calibrate(
     base: ColorModel,
     strokes: tuple[U8, U8] | None = None,
     progress: Progress = no_progress,
+    *,
+    mirrored: bool = False,
 ) -> ColorModel:
-    """`strokes` is a frame, and strokes on it."""
-    sketches = [strokes] if strokes else []
-    unsketched = [
-        frame
-        for frame in frames
-        if not strokes or not np.array_equal(frame.images["color"], strokes[0])
-    ]
+    """Return `base` adapted to these frames. `strokes` is a frame, and the strokes on it."""
+    # Models learn sides as they look, and the tracker swaps them for a mirrored picture.
+    sketches = [(strokes[0], SWAPPED[strokes[1]] if mirrored else strokes[1])] if strokes else []
     if not strokes and frames[0].depth_mm is not None:
         with Tracker(backend="cpu") as tracker:
-            found = {frame.index: _sketch_from_depth(tracker, frame) for frame in frames[::2]}
-        sketches = list(filter(None, found.values()))
-        unsketched = [frame for frame in frames if not found.get(frame.index)]
+            sketches = list(filter(None, (_sketch_from_depth(tracker, f) for f in frames[::2])))
+    unsketched = [
+        frame.images["color"]
+        for frame in frames
+        if not any(np.array_equal(frame.images["color"], bgr) for bgr, _ in sketches)
+    ]
     with Tracker(base, backend="cpu") as tracker:
-        given = [_from_strokes(tracker, *sketch) for sketch in sketches]
-    teacher = train_color(given, ColorTraining(), base, progress) if given else base
+        guesses = [_by_vote(tracker, bgr) for bgr, _ in sketches]
+    given = [_corrected(guess, each) for guess, (_, each) in zip(guesses, sketches, strict=True)]
+    # A model that has learnt one frame is a worse judge of the others than one that was right.
+    teacher = base
+    if any(_agreement(*pair) < MIN_AGREEMENT for pair in zip(guesses, given, strict=True)):
+        teacher = train_color(given * REPEATS, ColorTraining(pool_size=len(given)), base, progress)
 
     with Tracker(teacher, backend="cpu") as tracker:
-        voted = [_by_vote(tracker, frame) for frame in unsketched]
+        voted = [_by_vote(tracker, bgr) for bgr in unsketched]
     examples = given + [example for example in voted if example.labels.any()]
     require(
         given or len(examples) >= len(frames) / 2,
@@ -84,9 +91,14 @@ def calibrate(
     return train_color(examples, ColorTraining(), base, progress)
 
 
-def _from_strokes(tracker: Tracker, bgr: U8, strokes: U8) -> ModelLabelled:
-    guess = tracker.process(Frame(bgr, still=True)).mask
-    return ModelLabelled("strokes", bgr, fill_strokes(bgr, strokes, guess))
+def _corrected(guess: ModelLabelled, strokes: U8) -> ModelLabelled:
+    fitted = cv2.resize(strokes, guess.bgr.shape[1::-1], interpolation=cv2.INTER_NEAREST_EXACT)
+    return replace(guess, labels=fill_strokes(guess.bgr, np.asarray(fitted), guess.labels))
+
+
+def _agreement(one: ModelLabelled, other: ModelLabelled) -> float:
+    either = (one.labels > 0) | (other.labels > 0)
+    return float(np.mean(one.labels[either] == other.labels[either])) if either.any() else 1.0
 
 
 def _sketch_from_depth(tracker: Tracker, frame: Frame) -> tuple[U8, U8] | None:
@@ -101,8 +113,8 @@ def _sketch_from_depth(tracker: Tracker, frame: Frame) -> tuple[U8, U8] | None:
     return (frame.images["color"], strokes) if (strokes % BACKGROUND).any() else None
 
 
-def _by_vote(tracker: Tracker, frame: Frame) -> ModelLabelled:
-    bgr = shrink(frame.images["color"], LABELLING_WIDTH)
+def _by_vote(tracker: Tracker, frame: U8) -> ModelLabelled:
+    bgr = shrink(frame, LABELLING_WIDTH)
     size = bgr.shape[1::-1]
     votes = np.zeros((3, *bgr.shape[:2]), np.uint8)
     for zoom in ZOOMS:
@@ -120,4 +132,4 @@ def _by_vote(tracker: Tracker, frame: Frame) -> ModelLabelled:
             )
             votes += back == np.arange(3)[:, None, None]
     labels = (1 + votes[1:].argmax(axis=0)) * (votes[1] + votes[2] >= votes[0])
-    return ModelLabelled(f"frame {frame.index}", bgr, labels.astype(np.uint8))
+    return ModelLabelled("voted", bgr, labels.astype(np.uint8))

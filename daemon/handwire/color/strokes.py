@@ -9,7 +9,7 @@ from handwire.color.segmenter import shrink
 from handwire.errors import about, require
 from handwire.images import open_image
 from handwire.result import MASK_VALUES
-from handwire_kernels.arrays import U8, Array
+from handwire_kernels.arrays import F32, U8, Array, Bool
 
 BACKGROUND = 3  # among strokes, where 0 is unmarked, 1 left and 2 right
 STROKE_OF_CHANNEL = np.array(
@@ -18,7 +18,11 @@ STROKE_OF_CHANNEL = np.array(
 VIVID = 90  # by which a stroke's channel exceeds the other two
 CHANGED = 40  # by which it differs from the frame, which may show beneath
 WORKING_WIDTH = 320
-BRUSH_SHARE = 0.04  # of the width: this near a hand's stroke is probably hand too
+# Distances at the working width, in pixels.
+SLIP = 5  # a stroke that strays this far over an edge is a slip, not a correction
+BRUSH = 5  # this near a stroke is probably the same thing
+MAX_CORRECTION = 45  # from the stroke that asks for it
+MIN_SHARE_OF_STROKES = 0.2  # on one hand, for its second side to be meant
 
 
 def read_strokes(path: Path, bgr: U8) -> U8:
@@ -47,34 +51,72 @@ def read_strokes(path: Path, bgr: U8) -> U8:
 
 
 def fill_strokes(bgr: U8, strokes: U8, guess: U8) -> U8:
-    """Labels for the whole frame, by GrabCut. `guess` is where a model thinks that hands are."""
-    small = shrink(bgr, WORKING_WIDTH)
-    size = small.shape[1::-1]
+    """Return labels for the whole frame: a model's `guess`, corrected where strokes contradict it.
 
-    def shrunk(mask: Array) -> U8:
+    GrabCut redraws only the surroundings of such strokes. It knows colour alone, so where the
+    model agrees with the strokes, the model's outlines are far better.
+    """
+    small = shrink(bgr, WORKING_WIDTH)
+
+    def shrunk(mask: Array) -> Bool:
         """Thin strokes survive."""
-        return np.asarray(
-            cv2.resize(mask * np.uint8(255), size, interpolation=cv2.INTER_AREA) > 0, np.uint8
+        return (
+            cv2.resize(mask * np.uint8(255), small.shape[1::-1], interpolation=cv2.INTER_AREA) > 0
         )
 
-    marked = {value: shrunk(strokes == value) for value in MASK_VALUES.values()}
-    distances = np.stack(
-        [cv2.distanceTransform(1 - each, cv2.DIST_L2, 3) for each in marked.values()]
-    )
-    is_marked = distances.min(axis=0) == 0
-    state = np.full(size[::-1], cv2.GC_PR_BGD, np.uint8)
-    state[(distances.min(axis=0) < BRUSH_SHARE * size[0]) | (shrunk(guess > 0) > 0)] = cv2.GC_PR_FGD
-    state[shrunk(strokes == BACKGROUND) > 0] = cv2.GC_BGD
-    state[is_marked] = cv2.GC_FGD
+    def enlarged(mask: Bool) -> Bool:
+        return cv2.resize(mask * np.uint8(255), bgr.shape[1::-1]) > 127
+
+    on_hand, on_background = shrunk(strokes % BACKGROUND > 0), shrunk(strokes == BACKGROUND)
+    guessed = shrunk(guess > 0)
+    missed = _surroundings(on_hand, _distance_to(guessed))
+    mistaken = _surroundings(on_background, _distance_to(~guessed))
+    is_hand = guess > 0
+    if missed.any() or mistaken.any():
+        state = np.where(guessed, cv2.GC_PR_FGD, cv2.GC_PR_BGD).astype(np.uint8)
+        state[mistaken & (_distance_to(on_background) < BRUSH)] = cv2.GC_PR_BGD
+        state[missed & (_distance_to(on_hand) < BRUSH)] = cv2.GC_PR_FGD
+        state[on_background | ~(guessed | missed)] = cv2.GC_BGD
+        state[on_hand] = cv2.GC_FGD
+        cut = _grab_cut(small, state)
+        _, pieces = cv2.connectedComponents(cut.view(np.uint8))
+        is_hand |= enlarged(missed & np.isin(pieces, pieces[on_hand]))
+        is_hand &= ~enlarged(mistaken & ~cut)
+    return _with_sides(is_hand, strokes, guess)
+
+
+def _distance_to(mask: Bool) -> F32:
+    return np.asarray(cv2.distanceTransform((~mask).view(np.uint8), cv2.DIST_L2, 3), np.float32)
+
+
+def _surroundings(stroked: Bool, error: F32) -> Bool:
+    """Return the area to redraw around strokes. It grows with how far off the guess is there."""
+    area = np.zeros(stroked.shape, np.uint8)
+    for y, x in np.argwhere(stroked & (error > SLIP)).tolist():
+        cv2.circle(area, (x, y), round(min(2 * float(error[y, x]), MAX_CORRECTION)), (1,), -1)
+    return area > 0
+
+
+def _grab_cut(bgr: U8, state: U8) -> Bool:
     require((state & 1 == 0).sum() > 5, "the hand strokes leave no background")
     cv2.setRNGSeed(0)
-    cv2.grabCut(
-        small, state, (0, 0, 0, 0), np.zeros((1, 65)), np.zeros((1, 65)), 3, cv2.GC_INIT_WITH_MASK
-    )
+    colors = np.zeros((1, 65)), np.zeros((1, 65))
+    cv2.grabCut(bgr, state, (0, 0, 0, 0), *colors, 3, cv2.GC_INIT_WITH_MASK)
+    return state & 1 > 0
 
-    _, pieces = cv2.connectedComponents(state & 1)
-    labels = np.isin(pieces, pieces[is_marked]) * (1 + distances.argmin(axis=0))
-    whole = cv2.resize(
-        labels.astype(np.uint8), bgr.shape[1::-1], interpolation=cv2.INTER_NEAREST_EXACT
-    )
-    return np.asarray(whole, np.uint8)
+
+def _with_sides(is_hand: Bool, strokes: U8, guess: U8) -> U8:
+    """Label the hand pixels. A guessed hand takes the side painted on it, or keeps its own."""
+    sides = list(MASK_VALUES.values())
+    nearest = 1 + np.argmin([_distance_to(strokes == side) for side in sides], axis=0)
+    labels = nearest.astype(np.uint8)
+    for guessed_side in sides:
+        hand = guess == guessed_side
+        painted = np.bincount(strokes[hand], minlength=BACKGROUND)[sides]
+        if not painted.any() and not (strokes == guessed_side).any():
+            labels[hand] = guessed_side
+        elif not painted.any():  # that side is painted elsewhere, so this is not a hand of it
+            labels[hand] = 0 if all((strokes == side).any() for side in sides) else 3 - guessed_side
+        elif painted.min() < MIN_SHARE_OF_STROKES * painted.sum():
+            labels[hand] = sides[painted.argmax()]
+    return np.asarray(labels * is_hand, np.uint8)
