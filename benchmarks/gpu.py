@@ -7,19 +7,21 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from copy import deepcopy
 from dataclasses import replace
+from itertools import repeat
 
 import cv2
 import numpy as np
 
 from common import HD, kitchen_pool, kitchen_video, table, times_ms
-from handwire import Tracker
+from handwire import Frame, Tracker
 from handwire.color.context_pipeline import ContextPipeline
 from handwire.color.illumination import decaying_weights, hsv_histogram, nearest
 from handwire.color.model import ColorModel
 from handwire.color.tables import tabulate
 from handwire.datasets.pose import CVAR_CAMERA
 from handwire.depth.model import PoseModel
-from handwire.depth.pipeline import DepthPipeline
+from handwire.depth.pipeline import DepthEstimator
+from handwire.estimators.base import Hints, Options
 from handwire.models.store import shipped_model
 from handwire_kernels.cpu import CpuBackend
 from handwire_kernels.cuda import CudaBackend
@@ -63,7 +65,8 @@ def single_frames(video, depths):
 def color_work(backend, frames):
     model = shipped_model(ColorModel)
     pipeline = ContextPipeline(model, model.network, backend)
-    return lambda: len(pipeline.batch_sightings(frames, [False] * len(frames)))
+    frames = list(map(Frame, frames))
+    return lambda: len(list(map(pipeline.detect, frames, pipeline.scan(frames), repeat(Hints()))))
 
 
 def color_kernel_work(backend, frames):
@@ -72,7 +75,7 @@ def color_kernel_work(backend, frames):
 
 
 def pose_work(backend, frames):
-    pipeline = DepthPipeline(shipped_model(PoseModel), backend, "default")
+    pipeline = DepthEstimator(shipped_model(PoseModel), backend, Options())
     return lambda: len(pipeline.find_skeletons(frames, CVAR_CAMERA).views)
 
 
@@ -127,10 +130,11 @@ def host_shares(video, depths):
     model, cpu = shipped_model(ColorModel), CpuBackend()
     color = ContextPipeline(model, model.network, cpu)
     maps = [deepcopy(each) for each in cpu.mask_kernel(model.network, None).segment(video)]
-    color_ms = times_ms(lambda each: color.read(each, HD[0], False), maps).mean()
+    blank = Frame(np.zeros((*HD[::-1], 3), np.uint8))
+    color_ms = times_ms(lambda each: color.detect(blank, each, Hints()), maps).mean()
 
     remembering, batch = Remembering(), np.stack(depths)
-    depth = DepthPipeline(shipped_model(PoseModel), remembering, "default")
+    depth = DepthEstimator(shipped_model(PoseModel), remembering, Options())
     remembering.answers.clear()
 
     def replay(_):

@@ -103,11 +103,12 @@ def test_csv_coco_and_overlay_agree_with_the_lines(tmp_path):
     coco = COCO(tmp_path / "generated-both.coco.json")
     assert (len(coco.imgs), len(coco.anns)) == (3, 6)
     for found in coco.anns.values():
-        mask = cv2.imread(
-            tmp_path / "generated-both" / coco.imgs[found["image_id"]]["file_name"], 0
-        )
+        mask = cv2.imread(tmp_path / f"generated-both/{found['image_id']:06d}.png", 0)
         assert np.array_equal(coco.annToMask(found), mask == found["category_id"])
         assert found["area"] == np.count_nonzero(mask == found["category_id"])
+
+    assert coco.imgs[2]["file_name"] == "generated-both_000002.jpg"
+    assert found["keypoints"][24:26] == right["keypoints"][8]
 
     with av.open(str(tmp_path / "generated-both.overlay.mp4")) as video:
         frames = list(video.decode())
@@ -120,8 +121,13 @@ def test_csv_coco_and_overlay_agree_with_the_lines(tmp_path):
 def test_a_frame_with_no_hand_keeps_its_row_and_odd_sizes_get_a_video(tmp_path):
     cv2.imwrite(tmp_path / "dark.png", np.zeros((31, 45, 3), np.uint8))
     succeed("process", tmp_path / "dark.png", "--out", tmp_path, "--csv", "--coco", "--overlay")
-    assert (tmp_path / "dark.csv").read_text().splitlines()[1].rstrip(",") == "0,0.0"
-    assert json.loads((tmp_path / "dark.coco.json").read_text())["annotations"] == []
+    with (tmp_path / "dark.csv").open() as file:
+        [row] = csv.DictReader(file)
+    filled = {key: cell for key, cell in row.items() if cell}
+    assert filled == {"frame": "0", "time": "0.0", "source": "dark", "file": "dark.png"}
+    coco = json.loads((tmp_path / "dark.coco.json").read_text())
+    assert (coco["images"][0]["file_name"], coco["annotations"]) == ("dark.png", [])
+    assert json.loads((tmp_path / "dark.jsonl").read_text())["file"] == "dark.png"
 
 
 def test_sources_are_never_written_over(dataset):

@@ -55,7 +55,7 @@ def test_strokes_teach_it_gloves(scene, color_model, tmp_path):
 
 
 def test_depth_teaches_it_gloves(scene, color_model):
-    frames = [Frame(*scene.render(time_s, GLOVES)[:2], CAMERA) for time_s in (0, 0.5, 1, 1.5)]
+    frames = [Frame(*scene.render(index / 2, GLOVES)[:2], CAMERA, index) for index in range(4)]
     assert f1(calibrate(frames, color_model)) > max(0.9, f1(color_model))
 
 

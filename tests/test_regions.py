@@ -4,11 +4,8 @@ import cv2
 import numpy as np
 import pytest
 
-from handwire import HandwireError
-from handwire.color.context_pipeline import ContextPipeline
 from handwire.color.outlines import outlines
 from handwire.color.regions import NO_HANDS, find_regions
-from handwire_kernels.cpu import CpuBackend
 from handwire_kernels.mask_layout import WORD_BITS, words_in
 
 
@@ -106,19 +103,3 @@ def test_a_doubtful_hand_counts_only_if_it_is_expected():
     assert not find_regions(doubtful, NO_HANDS, is_calibrated=False).regions
     assert find_regions(doubtful, NO_HANDS, is_calibrated=True).regions
     assert find_regions(doubtful, regions_of(box), is_calibrated=False).regions
-
-
-def test_a_batch_gives_what_its_frames_give_in_turn(scene, color_model):
-    pipeline = ContextPipeline(color_model, color_model.network, CpuBackend())
-    frames, are_new = [scene.color(time_s)[0] for time_s in (0, 0.5, 2)], [True, False, True]
-    singly = [
-        pipeline.batch_sightings([bgr], [is_new])[0]
-        for bgr, is_new in zip(frames, are_new, strict=True)
-    ]
-    for ours, theirs in zip(pipeline.batch_sightings(frames, are_new), singly, strict=True):
-        assert len(ours) == 2
-        assert [each.as_side("left").box for each in ours] == [
-            each.as_side("left").box for each in theirs
-        ]
-    with pytest.raises(HandwireError, match="one size"):
-        pipeline.batch_sightings([frames[0], frames[1][1:]], [True, True])

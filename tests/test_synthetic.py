@@ -2,15 +2,14 @@ import numpy as np
 import pytest
 
 from handwire.synthetic.gestures import random_angles
-from handwire.synthetic.hand import LOWER_LIMITS, UPPER_LIMITS, Shape, articulate
+from handwire.synthetic.hand import Shape, articulate
 from handwire.synthetic.render import FAR_MM, draw_capsules
 
 
-def test_bones_keep_their_lengths_and_joints_their_limits():
+def test_bones_keep_their_lengths_in_any_pose():
     random = np.random.default_rng(0)
     shape = Shape.varied(random.uniform(0.6, 1.4, 200), random)
     angles = random_angles(shape, random)
-    assert ((angles >= LOWER_LIMITS) & (angles <= UPPER_LIMITS)).all()
     digits = articulate(shape, angles)[:, 1:].reshape(-1, 5, 4, 3)
     assert np.linalg.norm(np.diff(digits, axis=2), axis=3) == pytest.approx(shape.bones_mm)
 

@@ -2,48 +2,52 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from handwire import Frame, Hand, Tracker
+from handwire import Frame, HandwireError, Tracker
 from handwire.depth.views import to_pixels
-from handwire.result import Sighting
+from handwire.estimators.base import Detection, Mask, Pose
 from handwire.synthetic.scene import CAMERA, DemoScene
-from handwire.tracking.tracks import SIGNS, Tracks
+from handwire.tracking.track import SIGNS
+from handwire.tracking.tracks import Tracks
 
 WIDTH, FPS = 640, 30
 
 
-def sighting(x, leftness, joints=None):
-    hand = Hand("left", 1, (x, 200), 0, [], joints=joints)
-    return Sighting(hand.centre, leftness, hand.with_side)
+def detection(x, leftness, joints=None):
+    pose = Pose(1, (x, 200), 0, joints, np.zeros((21, 2)), "depth")
+    poses = {} if joints is None else {"left": pose, "right": pose}
+    return Detection((x, 200), leftness, Mask(1, (x, 200), 0, []), poses)
 
 
-def follow(frames, fps=FPS, smooth=True):
-    tracks = Tracks(smooth=smooth, hold_sides=True)
-    return [tracks.follow(sightings, WIDTH, index / fps) for index, sightings in enumerate(frames)]
+def follow(frames, fps=FPS, smooth=True, **options):
+    tracks = Tracks(smooth=smooth, hold_sides=True, **options)
+    return [
+        tracks.follow(detections, WIDTH, index / fps) for index, detections in enumerate(frames)
+    ]
 
 
 def test_hands_keep_their_sides_while_they_cross_on_weak_evidence():
     frames = []
     for index in range(60):
         evidence = 5 if index < 20 else 0.3 * (-1) ** index
-        frames.append([sighting(500 - 6 * index, -evidence), sighting(140 + 6 * index, evidence)])
+        frames.append([detection(500 - 6 * index, -evidence), detection(140 + 6 * index, evidence)])
     for index, (left, right) in enumerate(follow(frames, smooth=False)):
         assert (left.id, left.centre[0], right.id) == (1, 140 + 6 * index, 2)
 
 
 def test_a_flicker_does_not_change_a_side_but_lasting_evidence_does():
     evidence = [6] * 20 + [-20] * 3 + [6] * 20 + [-6] * 30
-    hands = [hand for [hand] in follow([[sighting(300, each)] for each in evidence])]
+    hands = [hand for [hand] in follow([[detection(300, each)] for each in evidence])]
     assert {(hand.side, hand.id) for hand in hands[:46]} == {("left", 1)}
     assert (hands[-1].side, hands[-1].id) == ("right", 2)
 
 
 def test_a_hand_that_vanishes_for_a_moment_comes_back_as_itself():
     frames = (
-        [[sighting(300, 6)]] * 20
+        [[detection(300, 6)]] * 20
         + [[]] * 10
-        + [[sighting(340, -1)]]
+        + [[detection(340, -1)]]
         + [[]] * 20
-        + [[sighting(340, 6)]]
+        + [[detection(340, 6)]]
     )
     results = follow(frames)
     assert [(results[i][0].side, results[i][0].id) for i in (30, 51)] == [("left", 1), ("left", 2)]
@@ -53,18 +57,18 @@ def test_a_hand_that_vanishes_for_a_moment_comes_back_as_itself():
 def test_smoothing_calms_a_still_hand_and_keeps_up_with_a_moving_one(fps):
     noise = np.random.default_rng(0).normal(0, 0.002, (6 * fps, 21, 3))
     still = np.array(
-        [hand.joints for [hand] in follow([[sighting(9, 6, each)] for each in noise], fps)]
+        [hand.joints for [hand] in follow([[detection(9, 6, each)] for each in noise], fps)]
     )
     assert still[fps:].std() < noise.std() / 3
 
     path = np.arange(2 * fps)[:, None, None] / fps * np.full((21, 1), 1) * (0.15, 0, 0)
-    [last] = follow([[sighting(9, 6, each)] for each in path], fps)[-1]
+    [last] = follow([[detection(9, 6, each)] for each in path], fps)[-1]
     assert 0 < (path[-1] - last.joints)[0, 0] < 0.15 / 30
     assert last.joint_velocities[0] == pytest.approx([0.15, 0, 0], abs=1e-3)
 
 
 def test_smoothing_can_be_off_and_velocity_stays():
-    [last] = follow([[sighting(100 + 5 * index, 6)] for index in range(30)], smooth=False)[-1]
+    [last] = follow([[detection(100 + 5 * index, 6)] for index in range(30)], smooth=False)[-1]
     assert last.centre == (245, 200)
     assert last.velocity == pytest.approx((150, 0), abs=0.1)
 
@@ -72,8 +76,44 @@ def test_smoothing_can_be_off_and_velocity_stays():
 def test_a_clock_that_stands_or_steps_back_does_no_harm():
     tracks = Tracks(smooth=True, hold_sides=True)
     for x, time_s in [(100, 5.0), (110, 5.0), (120, 1.0)]:
-        [hand] = tracks.follow([sighting(x, 6)], WIDTH, time_s)
+        [hand] = tracks.follow([detection(x, 6)], WIDTH, time_s)
         assert (hand.centre[0], hand.velocity) == (pytest.approx(x), (0, 0))
+
+
+def test_many_hands_keep_their_ids_in_whatever_order_they_are_found():
+    random, sides = np.random.default_rng(0), [6, 6, -6, 6, -6]
+    frames = [
+        [detection(50 + 120 * hand + index, sides[hand]) for hand in random.permutation(5)]
+        for index in range(40)
+    ]
+    for index in range(15, 20):
+        frames[index] = [each for each in frames[index] if not 160 < each.place[0] < 200]
+    seen = {
+        (int(hand.centre[0] - index), hand.side, hand.id)
+        for index, hands in enumerate(follow(frames, smooth=False, hands_a_side=5))
+        for hand in hands
+    }
+    assert [side for _, side, _ in sorted(seen)] == ["left", "left", "right", "left", "right"]
+    assert len({id for _, _, id in seen}) == 5
+
+
+@pytest.mark.parametrize(("gap_s", "expected"), [(1, ("left", 1)), (3600, ("right", 2))])
+def test_a_track_links_slow_frames_but_not_across_a_long_gap(gap_s, expected):
+    tracks = Tracks(smooth=True, hold_sides=True)
+    for index in range(30):
+        tracks.follow([detection(300, 6)], WIDTH, index / FPS)
+    [hand] = tracks.follow([detection(300, -2)], WIDTH, 1 + gap_s)
+    assert (hand.side, hand.id) == expected
+
+
+def test_a_given_time_counts_and_bare_arrays_go_on_from_it():
+    bgr = np.zeros((9, 16, 3), np.uint8)
+    with Tracker(backend="cpu") as tracker:
+        assert [tracker.process(bgr).time for _ in range(3)] == [0, 1 / 30, 2 / 30]
+        assert tracker.process(Frame(bgr, time_s=1), time_s=5).time == 5
+        assert tracker.process(bgr).time == pytest.approx(5 + 1 / 30)
+        with pytest.raises(HandwireError, match="time"):
+            tracker.process(bgr, float("nan"))
 
 
 def test_stills_do_not_influence_each_other(scene):

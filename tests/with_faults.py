@@ -17,7 +17,7 @@ def before_each_frame(action):
             action(frame)
         return process(tracker, frames)
 
-    Tracker.prepare = lambda tracker, frame: (process(tracker, [frame]), tracker.reset())
+    Tracker.prepare = lambda tracker, frame: (process(tracker, [frame]), tracker.reset())[0][0]
     Tracker.process_batch = wrapped
 
 

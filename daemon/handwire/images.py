@@ -10,7 +10,6 @@ import numpy as np
 from PIL import ExifTags, Image, ImageOps, TiffImagePlugin, UnidentifiedImageError
 
 from handwire.errors import HandwireError, about, require
-from handwire.files import atomic_write
 from handwire.frame import check_size, in_millimetres
 from handwire_kernels.arrays import U8, U16, Array
 
@@ -84,11 +83,6 @@ def upright_bgr(image: Image.Image) -> U8:
     require(not is_deep(image), "a 16-bit grey image is depth, not colour")
     rgb = ImageOps.exif_transpose(image).convert("RGB")
     return cast(U8, cv2.cvtColor(np.asarray(rgb), cv2.COLOR_RGB2BGR))
-
-
-def write_png(path: Path, image: U8) -> None:
-    with about(path), atomic_write(path) as file:
-        file.write(cv2.imencode(".png", image)[1].tobytes())
 
 
 def depth_in_mm(image: Image.Image | Array, unit_mm: float) -> U16:

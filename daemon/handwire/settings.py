@@ -9,7 +9,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 from handwire.choices import BackendName, Method
 
 if TYPE_CHECKING:
-    from handwire.models.store import Model
+    from handwire.models.archive import Model
     from handwire.sources import Source
     from handwire.tracker import Tracker
 
@@ -43,8 +43,7 @@ class Tracking(Settings):
         from handwire.tracker import Tracker
 
         options = self.model_dump(include=set(Tracking.model_fields) - {"model"})
-        files = self.model[0] if len(self.model) == 1 else self.model  # so that errors name it
-        return Tracker(files if models is None else models, **options)
+        return Tracker(self.model if models is None else models, **options)
 
 
 class StreamSettings(Opening, Tracking):

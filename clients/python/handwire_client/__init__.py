@@ -3,10 +3,11 @@
 from handwire_client.client import Client
 from handwire_client.control import Control
 from handwire_client.endpoints import default_endpoint
+from handwire_client.hand import Hand, Palm
 from handwire_client.keys import Keys
 from handwire_client.protocol import Message, ServiceError, decode_mask
 from handwire_client.pusher import Pusher
-from handwire_client.results import Hand, Palm, Result
+from handwire_client.results import Result
 from handwire_client.subscriber import Subscriber
 
 __all__ = [

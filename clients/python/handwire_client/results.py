@@ -1,59 +1,12 @@
-"""A `hands` message as typed objects. `docs/protocol.md` gives each field's meaning."""
+"""A `hands` message as a typed object. `docs/protocol.md` gives each field's meaning."""
 
 from dataclasses import dataclass
-from itertools import chain
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
-
-
-@dataclass(slots=True)
-class Palm:
-    position: Floats
-    direction: Floats
-    normal: Floats
-
-
-@dataclass(slots=True)
-class Hand:
-    id: int
-    side: Literal["left", "right"]
-    confidence: float
-    box: tuple[int, int, int, int]
-    centre: tuple[float, float]
-    velocity: tuple[float, float]
-    angle: float
-    outline: NDArray[np.int32]  # (points, 2)
-    # From depth:
-    joints: Floats | None  # (joints, 3) metres
-    joint_velocities: Floats | None
-    error: float | None
-    palm: Palm | None
-    pinch: float | None
-    grab: float | None
-
-    @classmethod
-    def from_body(cls, body: dict[str, Any]) -> Self:
-        joints, speeds, palm = body.get("joints"), body.get("joint_velocities"), body.get("palm")
-        return cls(
-            body["id"],
-            body["side"],
-            body["confidence"],
-            tuple(body["box"]),
-            tuple(body["centre"]),
-            tuple(body["velocity"]),
-            body["angle"],
-            _rows(body["outline"], np.int32, 2),
-            _rows(joints, np.float64, 3) if joints else None,
-            _rows(speeds, np.float64, 3) if speeds else None,
-            body.get("error"),
-            Palm(*(np.array(palm[key]) for key in Palm.__match_args__)) if palm else None,
-            body.get("pinch"),
-            body.get("grab"),
-        )
+from handwire_client.hand import Hand
 
 
 @dataclass(slots=True)
@@ -86,8 +39,3 @@ class Result:
     @property
     def right(self) -> Hand | None:
         return next((hand for hand in self.hands if hand.side == "right"), None)
-
-
-def _rows(rows: list[list[Any]], dtype: DTypeLike, width: int) -> NDArray[Any]:
-    """Twice as fast as `np.array` on nested lists."""
-    return np.fromiter(chain.from_iterable(rows), dtype, width * len(rows)).reshape(-1, width)

@@ -16,7 +16,7 @@ from handwire.sources.address import locate
 from handwire.spawned import SpawnedWorker
 
 if TYPE_CHECKING:
-    from handwire.batch.work import Workshop
+    from handwire.batch.work import JobRunner
 
 CONNECT_S = 10.0
 POLL_S = 0.25
@@ -26,8 +26,8 @@ def on_this_machine(jobs: Sequence[Job], workers: int | None = None) -> Iterator
     workers = min(workers or cores(), len(jobs))
     has_spare_cores = cores() >= 2 * workers
     if workers == 1:
-        with closing(_workshop(has_spare_cores)) as workshop:
-            yield from map(workshop.do, jobs)
+        with closing(_runner(has_spare_cores)) as runner:
+            yield from map(runner.do, jobs)
         return
     waiting: queue.SimpleQueue[Job | None] = queue.SimpleQueue()
     outcomes: queue.SimpleQueue[Outcome] = queue.SimpleQueue()
@@ -63,14 +63,14 @@ def _supervise(
 
 
 @cache
-def _workshop(has_spare_cores: bool) -> "Workshop":
-    from handwire.batch.work import Workshop  # the parent has no use for Numba
+def _runner(has_spare_cores: bool) -> "JobRunner":
+    from handwire.batch.work import JobRunner  # the parent has no use for Numba
 
-    return Workshop(has_spare_cores=has_spare_cores)
+    return JobRunner(has_spare_cores=has_spare_cores)
 
 
 def _do_here(job: Job, has_spare_cores: bool) -> Outcome:
-    return _workshop(has_spare_cores).do(job)
+    return _runner(has_spare_cores).do(job)
 
 
 def _failure(job: Job, error: Exception) -> Outcome:
@@ -103,7 +103,7 @@ def on_cluster(jobs: Sequence[Job], scheduler: str) -> Iterator[Outcome]:
 
 def _has_appeared(job: Job) -> bool:
     """Listing the folder makes a network file system look again."""
-    return job.out.is_dir() and job.file(".jsonl") in job.out.iterdir()
+    return job.out.is_dir() and job.file("lines") in job.out.iterdir()
 
 
 def _absolute(job: Job) -> Job:
@@ -116,10 +116,10 @@ def _absolute(job: Job) -> Job:
 
 
 def _do_on_cluster(job: Job) -> Outcome:
-    from handwire.batch.work import Workshop
+    from handwire.batch.work import JobRunner
 
-    with closing(Workshop(has_spare_cores=False)) as workshop:  # a Dask worker has many threads
-        return workshop.do(job)
+    with closing(JobRunner(has_spare_cores=False)) as runner:  # a Dask worker has many threads
+        return runner.do(job)
 
 
 def watch_progress(job: Job, progress: Progress, stop: threading.Event) -> None:

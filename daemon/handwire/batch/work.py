@@ -1,19 +1,15 @@
 """Does one job, on this machine or a cluster's."""
 
-import fcntl
-import json
 import math
-import os
 import time
 from collections.abc import Generator, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import closing, suppress
 from itertools import islice
-from typing import IO
 
-from handwire.batch import exports
-from handwire.batch.job import SUFFIXES, Job, Outcome
-from handwire.batch.resume import Resumption
-from handwire.errors import HandwireError, about, one_line, require
+from handwire.batch.job import Job, Outcome, digest_of, origin_of
+from handwire.batch.ledger import Ledger, locked, set_aside
+from handwire.batch.outputs import Outputs
+from handwire.errors import HandwireError, one_line, require
 from handwire.frame import Frame
 from handwire.parallel import ahead, cores
 from handwire.settings import StreamSettings
@@ -25,7 +21,7 @@ REPORT_S = 0.25
 BATCH_FRAMES, BATCH_PIXELS = 8, 1 << 24
 
 
-class Workshop:
+class JobRunner:
     """Keeps its tracker from job to job. It belongs to one thread."""
 
     def __init__(self, *, has_spare_cores: bool) -> None:
@@ -34,7 +30,9 @@ class Workshop:
 
     def do(self, job: Job) -> Outcome:
         try:
-            return self._do(job)
+            source = _open_file(job.settings)
+            with locked(job) as ledger:
+                return self._do(job, source, ledger)
         except Exception as error:  # no file may cost the others their turn
             self.close()
             is_ours = isinstance(error, HandwireError | OSError)
@@ -46,25 +44,61 @@ class Workshop:
             self._tracker.close()
         self._tracker = None
 
-    def _do(self, job: Job) -> Outcome:
-        source = _open_file(job.settings)
+    def _do(self, job: Job, source: FileSource, ledger: Ledger) -> Outcome:
+        origin, footage, fingerprint = (
+            origin_of(job.settings.source),
+            job.footage(),
+            job.fingerprint(),
+        )
+        require(
+            ledger.origin in ("", origin), f"{job.file('lines')}: another run has just taken it"
+        )
+        is_same = ledger.fingerprint == fingerprint
+        whole = [each for each in ledger.finished if is_same and _is_whole(job, each, ledger)]
+        if set(job.outputs) <= set(whole):
+            return Outcome(job, ledger.frames, ledger.frames)
+
         tracker = self._tracker = self._tracker or job.settings.tracker()
-        fingerprint = job.fingerprint()
-        with _manifest(job) as (manifest, noted):
-            is_same = noted[:1] == [fingerprint]
-            if is_same and len(noted) == 3 and _is_all_there(job, *map(int, noted[1:])):
-                return Outcome(job, int(noted[1]), int(noted[1]))
-            tracker.prepare(source.sample)
-            if not is_same:
-                _clear(job, is_ours=bool(noted))
-            _rewrite(manifest, fingerprint)
-            resumption = Resumption(job)
-            is_batched = self._has_spare_cores or tracker.backend_name == "cuda"
-            with closing(_batches(source, resumption.warm_from, is_batched)) as batches:
-                frames = _track(job, batches, source.frame_count, tracker, resumption)
-            _finish(job)
-            _rewrite(manifest, fingerprint, str(frames), str(job.file(".jsonl").stat().st_size))
-        return Outcome(job, frames, resumption.done, tracker.backend_note)
+        tracker.prepare(source.sample)
+        notes = [tracker.backend_note]
+        if ledger.footage != footage and ledger.kept(job):
+            aside = set_aside(job, ledger).file("lines")
+            notes.append(f"other footage was at this path before; its results are now {aside}")
+        # What an earlier run wrote is written again, so that it cannot be stale.
+        wanted = ["lines", *job.outputs, *ledger.kept(job)]
+        outputs = [each for each in dict.fromkeys(wanted) if each == "lines" or each not in whole]
+        ledger.check_replaceable(job, outputs)
+        for abandoned in set(ledger.begun) - {*outputs, "masks"}:
+            job.partial_file(abandoned).unlink(missing_ok=True)
+        files = Outputs(job, outputs, may_resume=is_same)
+        ledger.origin, ledger.footage, ledger.fingerprint = origin, footage, fingerprint
+        ledger.begun, ledger.finished = outputs, whole
+        ledger.digests |= {"masks": []} if "masks" in outputs else {}
+        ledger.save(job)
+
+        try:
+            with files.opened():
+                ledger.frames = self._track(job, source, tracker, files)
+        finally:
+            job.state_file(".progress").unlink(missing_ok=True)
+        _put_in_place(job, ledger)
+        return Outcome(job, ledger.frames, files.resumption.done, tuple(notes))
+
+    def _track(self, job: Job, source: FileSource, tracker: Tracker, files: Outputs) -> int:
+        done, reported_s = files.resumption.warm_from, 0.0
+        is_batched = self._has_spare_cores or tracker.backend_name == "cuda"
+        with closing(_batches(source, done, is_batched)) as batches:
+            for batch in batches:
+                for frame, result in zip(batch, tracker.process_batch(batch), strict=True):
+                    done += 1
+                    if files.resumption.is_new(result, done):
+                        files.add(frame, result)
+                if time.monotonic() - reported_s > REPORT_S:
+                    reported_s = time.monotonic()
+                    files.flush()
+                    with suppress(OSError):  # only the progress bar reads it
+                        job.state_file(".progress").write_text(f"{done} {source.frame_count or 0}")
+        return done
 
 
 def _open_file(settings: StreamSettings) -> FileSource:
@@ -77,71 +111,24 @@ def _open_file(settings: StreamSettings) -> FileSource:
     return source
 
 
-@contextmanager
-def _manifest(job: Job) -> Iterator[tuple[IO[str], list[str]]]:
-    """Holds the fingerprint of the files in `out`, and once whole, their frames and bytes."""
-    path, source = job.state_file(".job"), locate(job.settings.source).target
-    with about(job.out):
-        require(
-            "masks" not in job.outputs or os.path.realpath(source) != str(job.file("").resolve()),
-            f"the masks would be written among the images of {source}; choose another folder",
-        )
-        path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("a+") as manifest:
-        try:
-            fcntl.flock(manifest, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError as error:
-            raise HandwireError(f"{job.file('.jsonl')}: another run is writing it") from error
-        manifest.seek(0)
-        try:
-            yield manifest, manifest.read().split()
-        finally:
-            job.state_file(".progress").unlink(missing_ok=True)
+def _is_whole(job: Job, output: str, ledger: Ledger) -> bool:
+    if output == "masks":
+        return len(job.mask_files()) >= ledger.frames
+    path = job.file(output)
+    return path.is_file() and digest_of(path) in ledger.digests.get(output, [])
 
 
-def _rewrite(manifest: IO[str], *words: str) -> None:
-    manifest.truncate(0)
-    print(*words, file=manifest, flush=True)
-
-
-def _is_all_there(job: Job, frames: int, line_bytes: int) -> bool:
-    suffixes = [".jsonl", *(SUFFIXES[output] for output in job.outputs if output in SUFFIXES)]
-    has_masks = "masks" not in job.outputs or len(exports.mask_files(job)) >= frames
-    has_files = all(job.file(suffix).is_file() for suffix in suffixes)
-    return has_masks and has_files and job.file(".jsonl").stat().st_size == line_bytes
-
-
-def _clear(job: Job, is_ours: bool) -> None:
-    """Masks of a longer source would outlast this run, and pass for its own."""
-    stale = exports.mask_files(job) if is_ours and "masks" in job.outputs else []
-    for path in (job.file(".jsonl.partial"), job.state_file(".coco"), *stale):
-        path.unlink(missing_ok=True)
-
-
-def _track(
-    job: Job,
-    batches: Iterator[list[Frame]],
-    total: int | None,
-    tracker: Tracker,
-    resumption: Resumption,
-) -> int:
-    done, reported_s = resumption.warm_from, 0.0
-    with ExitStack() as cleanup:
-        writers = exports.open_writers(job, tracker, cleanup)
-        lines = cleanup.enter_context(job.file(".jsonl.partial").open("a", encoding="utf-8"))
-        for batch in batches:
-            for frame, result in zip(batch, tracker.process_batch(batch), strict=True):
-                done += 1
-                if resumption.is_new(result, done):
-                    for write in writers:
-                        write(frame, result)
-                    # Last, so that a frame with a line has all its other files.
-                    lines.write(json.dumps(result.to_dict(), separators=(",", ":")) + "\n")
-            if time.monotonic() - reported_s > REPORT_S:
-                reported_s = time.monotonic()
-                lines.flush()
-                job.state_file(".progress").write_text(f"{done} {total or 0}")
-    return done
+def _put_in_place(job: Job, ledger: Ledger) -> None:
+    """The ledger knows both the old files and the new while one replaces the other."""
+    digests = {each: digest_of(job.partial_file(each)) for each in set(ledger.begun) - {"masks"}}
+    ledger.check_replaceable(job, digests)  # the run may have taken hours
+    for output, digest in digests.items():
+        ledger.digests[output] = [*ledger.digests.get(output, [])[-1:], digest]
+    ledger.save(job)
+    for output in sorted(digests, key=lambda each: each == "lines"):  # the lines say "all done"
+        job.partial_file(output).replace(job.file(output))
+    ledger.finished, ledger.begun = sorted({*ledger.finished, *ledger.begun}), []
+    ledger.save(job)
 
 
 def _batches(
@@ -164,12 +151,3 @@ def _grouped(frames: Iterator[Frame], most: int) -> Iterator[list[Frame]]:
         yield batch  # the frames before the damage
         raise
     yield batch
-
-
-def _finish(job: Job) -> None:
-    if "csv" in job.outputs:
-        exports.write_csv(job)
-    if "coco" in job.outputs:
-        exports.write_coco(job)
-    job.file(".jsonl.partial").replace(job.file(".jsonl"))
-    job.state_file(".coco").unlink(missing_ok=True)

@@ -36,7 +36,11 @@ STAGES: list[tuple[Callable[..., Any], str, Callable[..., int]]] = [
         lambda k, crops: len(crops) * k.network.products(*crops.shape[1:3]),
     ),
     (edges.refine, "edges", lambda rows, _, cells: cells.nbytes + rows.size // 24),
-    (ContextPipeline.read, "outlines", lambda _, m, *__: m.logits.nbytes + m.hand_bits.nbytes),
+    (
+        ContextPipeline.detect,
+        "outlines",
+        lambda _, __, m, ___: m.logits.nbytes + m.hand_bits.nbytes,
+    ),
     (DepthKernels.seeds, "seeds", lambda k: k.depth_mm.nbytes // k.stride),
     (
         DepthKernels.inspect,

@@ -22,6 +22,7 @@ def calibrate(
         Path | None, Option(metavar="MODEL", help="Default: the shipped model.")
     ] = None,
     fps: options.Fps = None,
+    mirrored: options.Mirrored = False,
 ) -> None:
     """Adapt the colour model to this wearer, light or pair of gloves.
 
@@ -30,10 +31,10 @@ def calibrate(
     from handwire.color import calibration
     from handwire.color.model import ColorModel
     from handwire.color.strokes import read_strokes
-    from handwire.files import check_writable
-    from handwire.images import write_png
-    from handwire.models.store import load_kind, save_model, shipped_path
+    from handwire.files import check_replaceable
+    from handwire.models.store import check_output, load_kind, save_model, shipped_path
     from handwire.reports.color import before_and_after
+    from handwire.signed_png import is_signed, write_png
     from handwire.sources import open_source
     from handwire.sources.base import FileSource
 
@@ -46,7 +47,9 @@ def calibrate(
         "a camera's frame is gone before you can paint it: calibrate in `handwire view`",
     )
     before = load_kind(ColorModel, base or shipped_path(ColorModel))
-    check_writable(output)
+    picture_path = output.with_name(f"{output.name}.before-after.png")
+    check_output(output, ColorModel, [base or shipped_path(ColorModel)])
+    check_replaceable(picture_path, is_signed, [source, strokes])
     with closing(opened.frames()) as stream:
         frames = calibration.spread_over(stream, seconds)
     painted = None
@@ -63,9 +66,8 @@ def calibrate(
             )
         painted = (bgr, read_strokes(strokes, bgr))
     with terminal.progress_bars() as progress, about(source):
-        after = calibration.calibrate(frames, before, painted, progress)
+        after = calibration.calibrate(frames, before, painted, progress, mirrored=bool(mirrored))
     save_model(after, output)
-    picture, lines = before_and_after(frames[::2], before, after)
-    picture_path = output.with_name(f"{output.name}.before-after.png")
+    picture, lines = before_and_after(frames[::2], before, after, bool(mirrored))
     write_png(picture_path, picture)
     print(*lines, f"Wrote {output}; {picture_path} shows the change.", sep="\n")

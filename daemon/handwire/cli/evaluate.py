@@ -33,10 +33,15 @@ def evaluate(
     from handwire.datasets import color_scores, pose_scores
     from handwire.datasets.color import read_color_datasets
     from handwire.datasets.pose import Overrides, label_files, read_pose_datasets
-    from handwire.images import write_png
+    from handwire.files import check_replaceable
     from handwire.reports import color, pose
     from handwire.settings import Tracking
+    from handwire.signed_png import is_signed, write_png
 
+    require(not worst or worst != curve, "--worst and --curve need a file each")
+    for picture in filter(None, (worst, curve)):
+        check_replaceable(picture, is_signed)
+        _check_apart(picture, datasets)
     with Tracking(**flags).tracker() as tracker:
         if label_files(datasets[0]):
             dataset = read_pose_datasets(datasets, Overrides.given(intrinsics, side, depth_unit))
@@ -48,7 +53,7 @@ def evaluate(
                 )
             print((json.dumps if as_json else pose.score_table)(joints.to_dict()))
             if curve:
-                pose.write_curve(curve, joints)
+                write_png(curve, pose.curve_picture(joints))
             if worst:
                 write_png(worst, pose.worst_frames(dataset, joints))
         else:
@@ -61,3 +66,10 @@ def evaluate(
                 write_png(worst, color.worst_frames(tracker, examples, masks.frame_f1()))
     if not predictions:
         log.info("%s", tracker.backend_note)
+
+
+def _check_apart(picture: Path, datasets: list[Path]) -> None:
+    """Masks that `process` wrote are signed too, and a data set may hold them as its labels."""
+    for dataset in datasets:
+        is_among = picture.resolve().parent in [dataset.resolve() / x for x in ("frames", "masks")]
+        require(not is_among, f"{picture} would be among the images of {dataset}")

@@ -22,6 +22,7 @@ Backend = Annotated[
 ]
 Neighbours = Annotated[int | None, Option("--neighbours", "-k", help="Colour forests to fuse.")]
 Decay = Annotated[float | None, Option(help="Each fused forest's weight, against the one before.")]
+Mirrored = Annotated[bool | None, Option(help="The picture is mirrored, as a selfie is.")]
 Width = Annotated[int | None, Option(help="The colour forests' working width, in pixels.")]
 Fps = Annotated[float | None, Option(help="Treat a folder's images as a video of this rate.")]
 Bind = Annotated[
@@ -46,7 +47,7 @@ TRACKING = {
     ],
     "backend": Backend,
     "method": Annotated[choices.Method | None, Option(help="paper: the published method alone.")],
-    "mirrored": Annotated[bool | None, Option(help="The picture is mirrored, as a selfie is.")],
+    "mirrored": Mirrored,
     "neighbours": Neighbours,
     "decay": Decay,
     "width": Width,

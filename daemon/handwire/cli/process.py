@@ -6,20 +6,25 @@ from typing import Annotated, Any
 from typer import Argument, Exit, Option
 
 from handwire.cli import options, terminal
+from handwire.exports import FORMATS
 
 log = logging.getLogger(__name__)
 
+SUMMARIES = {"masks": "a PNG mask for each frame", "overlay": "a video to look at"}
+SUMMARIES |= {name: each.summary for name, each in FORMATS.items()}
+OUTPUTS = {
+    name: Annotated[bool | None, Option(f"--{name}", help=f"Also write {summary}.")]
+    for name, summary in SUMMARIES.items()
+}
 
-@options.takes(options.STREAM)
+
+@options.takes(OUTPUTS, options.STREAM)
 def process(
     sources: Annotated[
-        list[str], Argument(metavar="SOURCE...", help="Videos, folders of images, recordings.")
+        list[str],
+        Argument(metavar="SOURCE...", help="Videos, images, recordings, or folders of them."),
     ],
     out: Annotated[Path, Option(metavar="DIR", help="Gets a .jsonl file for each source.")],
-    masks: Annotated[bool, Option("--masks", help="Also write a PNG mask a frame.")] = False,
-    csv: Annotated[bool, Option("--csv", help="Also write a table, a row a hand.")] = False,
-    coco: Annotated[bool, Option("--coco", help="Also write COCO run-length masks.")] = False,
-    overlay: Annotated[bool, Option("--overlay", help="Also write a video to look at.")] = False,
     jobs: Annotated[
         int | None, Option(min=1, metavar="N", help="Sources at a time. Default: one a core.")
     ] = None,
@@ -30,30 +35,25 @@ def process(
 ) -> None:
     """Write the hands in every frame to files. Run it again to resume."""
     from handwire.batch import run
-    from handwire.batch.job import Job
-    from handwire.settings import StreamSettings
-    from handwire.sources.address import unique_names
+    from handwire.batch.plan import plan
 
-    asked = {"masks": masks, "csv": csv, "coco": coco, "overlay": overlay}
-    outputs = tuple(filter(asked.get, asked))
-    work = [
-        Job(name, StreamSettings(source=source, **flags), out, outputs)
-        for name, source in unique_names(sources).items()
-    ]
+    outputs = [name for name in OUTPUTS if flags.pop(name, None)]
+    work = plan(sources, flags, out, outputs)
     outcomes = run.on_cluster(work, cluster) if cluster else run.on_this_machine(work, jobs)
-    errors, notes, stop = set(), {""}, threading.Event()
+    errors, notes, stop = set(), set[str](), threading.Event()
     with terminal.progress_bars() as progress:
         watcher = threading.Thread(target=run.watch_progress, args=(work[0], progress, stop))
         watcher.start()
         try:
             for done, outcome in enumerate(outcomes, start=1):
-                if outcome.backend_note not in notes:
-                    notes.add(outcome.backend_note)
-                    log.info("%s", outcome.backend_note)
+                for note in outcome.notes:
+                    if note not in notes:
+                        notes.add(note)
+                        log.info("%s", note)
                 if not outcome.error:
                     reused = f", {outcome.reused} from an earlier run" * bool(outcome.reused)
                     print(
-                        f"{outcome.job.file('.jsonl')}: {outcome.frames} frames{reused}", flush=True
+                        f"{outcome.job.file('lines')}: {outcome.frames} frames{reused}", flush=True
                     )
                 elif outcome.error not in errors:  # a bad option fails every source alike
                     errors.add(outcome.error)

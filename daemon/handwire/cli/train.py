@@ -25,6 +25,7 @@ def color(
     neighbours: options.Neighbours = None,
     decay: options.Decay = None,
     width: options.Width = None,
+    mirrored: options.Mirrored = False,
     seed: Seed = 0,
 ) -> None:
     """Train a colour model from folders that hold frames/ and masks/."""
@@ -32,14 +33,13 @@ def color(
     from handwire.color.settings import ColorSettings
     from handwire.color.training import ColorTraining, train_color
     from handwire.datasets.color import read_color_datasets
-    from handwire.files import check_writable
-    from handwire.models.store import load_kind, save_model, shipped_path
+    from handwire.models.store import check_output, load_kind, save_model, shipped_path
 
     settings = ColorSettings().overridden(neighbours=neighbours, decay=decay, width=width)
     training = ColorTraining(settings, pool_size, single, fit_sides, seed)
-    examples = read_color_datasets(datasets)
+    examples = read_color_datasets(datasets, mirrored=bool(mirrored))
     base_model = None if base == "none" else load_kind(ColorModel, base or shipped_path(ColorModel))
-    check_writable(output)
+    check_output(output, ColorModel, [base or shipped_path(ColorModel)])
     with terminal.progress_bars() as progress:
         model = train_color(examples, training, base_model, progress)
     save_model(model, output)
@@ -70,13 +70,12 @@ def pose(
     from handwire.depth.model import PoseModel
     from handwire.depth.training.pose import PoseTraining, train_pose
     from handwire.depth.training.sip import SipTraining
-    from handwire.files import check_writable
-    from handwire.models.store import save_model, shipped_model
+    from handwire.models.store import check_output, save_model, shipped_model, shipped_path
 
     dataset = read_pose_datasets(datasets, Overrides.given(intrinsics, side, depth_unit))
     forest = SipTraining(trees, distance == "geodesic", topology == "fixed")
     training = PoseTraining(forest, seed=seed).scaled(effort)
-    check_writable(output)
+    check_output(output, PoseModel, [shipped_path(PoseModel)])
     with terminal.progress_bars() as progress:
         model = train_pose(dataset, shipped_model(PoseModel), training, progress)
     save_model(model, output)

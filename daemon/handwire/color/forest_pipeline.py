@@ -12,7 +12,9 @@ from handwire.color.model import ColorModel
 from handwire.color.segmenter import Segmenter, shrink
 from handwire.color.segments import Segment, find_segments
 from handwire.color.superpixels import superpixels
-from handwire.result import Hand, Side, Sighting
+from handwire.estimators.base import Detection, Hints, Mask
+from handwire.frame import Frame
+from handwire.result import Side
 from handwire_kernels.arrays import U8, Array
 from handwire_kernels.backend import Backend
 
@@ -24,6 +26,9 @@ LEFTNESS = {"left": 3.0, "right": -3.0}  # about as often as the competitive rul
 
 
 class ForestPipeline:
+    joint_names: tuple[str, ...] = ()
+    bones: Sequence[Sequence[int]] = ()
+
     def __init__(self, model: ColorModel, backend: Backend, method: Method) -> None:
         self._model = model
         self._method = method
@@ -34,23 +39,18 @@ class ForestPipeline:
         self._segmenter.probability(blank)
         superpixels(blank, blank[..., 0].copy(), 2)
 
-    def batch_sightings(
-        self, frames: Sequence[U8], are_new: Sequence[bool]
-    ) -> list[list[Sighting]]:
-        return list(map(self.sightings, frames, are_new))
+    def scan(self, frames: Sequence[Frame]) -> list[U8]:
+        return [shrink(frame.images["color"], self._model.settings.width) for frame in frames]
 
-    def sightings(self, frame: U8, is_new: bool) -> list[Sighting]:
-        """`is_new` says that the last frame has nothing to do with this one."""
-        if is_new:
+    def detect(self, frame: Frame, bgr: U8, hints: Hints) -> list[Detection]:
+        if not hints.last:
             self._earlier = {}
-        bgr = shrink(frame, self._model.settings.width)
         probability = self._segmenter.probability(bgr)
         candidates = self._candidates(probability)
         found = self._split_if_touching(candidates, bgr) or self._identify(candidates)
         self._earlier = found
-        size = (frame.shape[1], frame.shape[0])
-        hands = [_hand(side, segment, probability, size) for side, segment in found.items()]
-        return [Sighting(hand.centre, LEFTNESS[hand.side], hand.with_side) for hand in hands]
+        masks = {side: _mask(segment, probability, frame.size) for side, segment in found.items()}
+        return [Detection(mask.centre, LEFTNESS[side], mask) for side, mask in masks.items()]
 
     def _candidates(self, probability: U8) -> list[Segment]:
         segments = find_segments(_blurred(probability) > round(THRESHOLD * 255), MIN_SHARE)
@@ -82,10 +82,10 @@ def _blurred(probability: U8) -> Array:
     return cv2.GaussianBlur(probability, (window, window), 0)
 
 
-def _hand(side: Side, segment: Segment, probability: U8, size: tuple[int, int]) -> Hand:
+def _mask(segment: Segment, probability: U8, size: tuple[int, int]) -> Mask:
     working_size = np.array(segment.shape[::-1])
     # Corner to corner, so that an arm which reaches the edge still does at the source's size.
     scale = (np.array(size) - 1) / np.maximum(working_size - 1, 1)
     x, y = (segment.hand_centre() * scale).tolist()
     contour = np.rint(segment.contour * scale).astype(np.int32)
-    return Hand(side, segment.mean(probability) / 255, (x, y), segment.placement[1], [contour])
+    return Mask(segment.mean(probability) / 255, (x, y), segment.placement[1], [contour])

@@ -5,6 +5,7 @@ from typing import Any, Self
 
 from handwire.color.forests import MAX_FORESTS
 from handwire.errors import require
+from handwire.estimators.base import Options
 from handwire.frame import MAX_SIDE_PIXELS
 
 MIN_WIDTH = 32
@@ -30,3 +31,8 @@ class ColorSettings:
     def overridden(self, **changes: Any) -> Self:
         """A change of `None` keeps the setting."""
         return replace(self, **{key: value for key, value in changes.items() if value is not None})
+
+    def overridden_by(self, options: Options) -> Self:
+        return self.overridden(
+            neighbours=options.neighbours, decay=options.decay, width=options.width
+        )

@@ -1,7 +1,7 @@
 """Colour data sets: `frames/` and `masks/`, paired by stem."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Protocol
 
@@ -26,6 +26,7 @@ class LabelledFile:
     frame: Path
     mask: Path
     sided: bool = True  # false where the set's masks use only 0 and 1
+    mirrored: bool = False  # so that each hand looks like the other side's
 
     @property
     def name(self) -> str:
@@ -37,11 +38,13 @@ class LabelledFile:
             bgr = upright_bgr(photo)
         with about(self.mask):
             labels = labels_for(photo, mask, (bgr.shape[1], bgr.shape[0]))
+        if self.mirrored:
+            labels = np.where(np.isin(labels, (1, 2)), 3 - labels, labels)
         return bgr, labels if self.sided else (labels > 0) * np.uint8(UNSIDED)
 
 
-def read_color_datasets(folders: Iterable[Path]) -> list[LabelledFile]:
-    return [example for folder in folders for example in _read(folder)]
+def read_color_datasets(folders: Iterable[Path], *, mirrored: bool = False) -> list[LabelledFile]:
+    return [replace(each, mirrored=mirrored) for folder in folders for each in _read(folder)]
 
 
 def _read(folder: Path) -> list[LabelledFile]:

@@ -56,7 +56,7 @@ def score_pose(
     tracker: Tracker, dataset: PoseDataset, progress: Progress = no_progress
 ) -> PoseScores:
     """Each frame alone, on the joints that the model and the labels both name."""
-    known = tracker.joint_names
+    known = tracker.prepare(dataset.examples[0].frame()).joint_names
     names = tuple(name for name in dataset.joint_names if name in known)
     require(
         names,

@@ -3,6 +3,7 @@
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
+from typing import ClassVar, Protocol, Self, runtime_checkable
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -54,6 +55,18 @@ class Archive:
 
     def text(self, name: str) -> str:
         return self.array(name, np.uint8, None).tobytes().decode(errors="replace")
+
+
+@runtime_checkable
+class Model(Protocol):
+    """What a model file holds. `from_archive` checks all that a kernel will rely on."""
+
+    KIND: ClassVar[str]
+
+    def to_arrays(self) -> Mapping[str, ArrayLike]: ...
+
+    @classmethod
+    def from_archive(cls, archive: Archive) -> Self: ...
 
 
 def text_array(text: str) -> Array:

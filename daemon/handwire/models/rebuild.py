@@ -15,7 +15,7 @@ from handwire.datasets.color import Example, read_color_datasets
 from handwire.depth.model import PoseModel
 from handwire.depth.training.detector import train_detector
 from handwire.depth.training.pose import PoseTraining, train_on_generated
-from handwire.models.store import save_model, shipped_path
+from handwire.models.store import check_output, save_model, shipped_path
 from handwire.synthetic.scene import GeneratedExample
 
 app = typer.Typer(add_completion=False)
@@ -25,13 +25,17 @@ app = typer.Typer(add_completion=False)
 def color(
     data: Path,
     without: Annotated[str, typer.Option(help="A kitchen to leave out, for scoring on it.")] = "",
-    output: Path = shipped_path(ColorModel),  # noqa: B008
+    output: Annotated[Path | None, typer.Option(help="Default: the shipped model.")] = None,
     steps: int = 22_000,
 ) -> None:
     """Needs the `train` extra, and wants a GPU."""
     from handwire.color.context.materials import gather, rendered_arms
     from handwire.color.context.training import train_context
 
+    if without and not output:
+        raise typer.BadParameter("a model for scoring must not be shipped: give --output")
+    output = output or shipped_path(ColorModel)
+    check_output(output, ColorModel)
     with (data / "kitchen/kitchens.csv").open() as file:
         kitchen_of = {row["clip"]: row["kitchen"] for row in csv.DictReader(file)}
     by_clip = groupby(

@@ -1,18 +1,21 @@
 """Loads and saves models of any kind."""
 
+from collections.abc import Iterable, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import TypeVar
 
-from handwire.color.model import ColorModel
-from handwire.depth.model import PoseModel
 from handwire.errors import HandwireError, about, require
-from handwire.models.archive import read_archive, write_archive
+from handwire.estimators.table import ESTIMATORS
+from handwire.files import check_replaceable
+from handwire.frame import Frame
+from handwire.models import SHIPPED_FOLDER
+from handwire.models.archive import Model, read_archive, write_archive
 
-SHIPPED_FOLDER = Path(__file__).parent
+KINDS = {row.model.KIND: row.model for row in ESTIMATORS}
 
-Model = ColorModel | PoseModel
-Kind = TypeVar("Kind", ColorModel, PoseModel)
+Kind = TypeVar("Kind", bound=Model)
+ModelOrPath = Model | str | PathLike[str]
 
 
 def load_model(path: str | PathLike[str]) -> Model:
@@ -21,8 +24,8 @@ def load_model(path: str | PathLike[str]) -> Model:
         require(Path(path).is_file(), "no such file")
         archive = read_archive(Path(path))
         kind = archive.text("kind")
-        require(kind in (ColorModel.KIND, PoseModel.KIND), f"unknown kind of model {kind[:40]!r}")
-        return (ColorModel if kind == ColorModel.KIND else PoseModel).from_archive(archive)
+        require(kind in KINDS, f"unknown kind of model {kind[:40]!r}")
+        return KINDS[kind].from_archive(archive)
 
 
 def load_kind(kind: type[Kind], path: str | PathLike[str]) -> Kind:
@@ -40,5 +43,40 @@ def shipped_model(kind: type[Kind]) -> Kind:
     return load_kind(kind, shipped_path(kind))
 
 
+def check_output(path: Path, kind: type[Model], inputs: Iterable[str | Path | None] = ()) -> None:
+    """Refuse to save over anything but a model of this kind that the command does not read."""
+
+    def is_such_a_model(path: Path) -> bool:
+        try:
+            return read_archive(path).text("kind") == kind.KIND
+        except HandwireError:
+            return False
+
+    check_replaceable(path, is_such_a_model, inputs)
+
+
 def save_model(model: Model, path: Path) -> None:
+    check_output(path, type(model))
     write_archive(path, model.KIND, model.to_arrays())
+
+
+class GivenModels:
+    """A user's models, with the shipped one for each other kind."""
+
+    def __init__(self, given: ModelOrPath | Sequence[ModelOrPath] | None) -> None:
+        self._models: dict[type[Model], Model] = {}
+        self._name = "this"
+        several = [given] if isinstance(given, Model | str | PathLike) else given or []
+        for each in several:
+            model = each if isinstance(each, Model) else load_model(each)
+            self._models[type(model)] = model
+            self._name = "this" if model is each else str(each)
+
+    def of_kind(self, kind: type[Model]) -> Model:
+        return self._models.get(kind) or shipped_model(kind)
+
+    def check_used(self, kinds: Sequence[type[Model]], frame: Frame) -> None:
+        """A lone model that would go unused is a mistake. Several may serve other streams."""
+        if len(self._models) == 1 and (kind := next(iter(self._models))) not in kinds:
+            source = "colour" if frame.color is not None else "depth"
+            raise HandwireError(f"{self._name} is a {kind.KIND} model, but the source is {source}")

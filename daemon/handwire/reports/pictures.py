@@ -6,11 +6,10 @@ import cv2
 import numpy as np
 
 from handwire.datasets.masks import UNSIDED
+from handwire.exports.drawing import SIDE_BGR, WHITE
 from handwire_kernels.arrays import U8
 
-# Okabe and Ito's sky blue, orange and green, which colour-blind people can tell apart.
-LABEL_BGR = {1: (233, 180, 86), 2: (0, 159, 230), UNSIDED: (115, 158, 0)}
-WHITE = (255, 255, 255)
+LABEL_BGR = {1: SIDE_BGR["left"], 2: SIDE_BGR["right"], UNSIDED: (115, 158, 0)}
 TILE_SIZE = (480, 300)
 WORST_FRAMES = 9
 

@@ -1,6 +1,5 @@
 """Reports on pose models."""
 
-from pathlib import Path
 from typing import Any
 
 import cv2
@@ -10,8 +9,7 @@ from handwire.datasets.pose import PoseDataset
 from handwire.datasets.pose_scores import CURVE_MM, PoseScores
 from handwire.depth.skeleton import Skeleton
 from handwire.depth.views import to_pixels
-from handwire.errors import about
-from handwire.files import atomic_write
+from handwire.exports.drawing import shaded
 from handwire.reports.pictures import LABEL_BGR, WORST_FRAMES, contact_sheet
 from handwire_kernels.arrays import U8
 
@@ -32,11 +30,12 @@ def score_table(scores: dict[str, Any]) -> str:
     return "\n".join(lines)
 
 
-def write_curve(path: Path, scores: PoseScores) -> None:
-    """The paper's figure 5."""
+def curve_picture(scores: PoseScores) -> U8:
+    """Return the paper's figure 5."""
+    from matplotlib.backends.backend_agg import FigureCanvasAgg
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(6, 4), layout="constrained")
+    figure = Figure(figsize=(6, 4), dpi=120, layout="constrained")
     axes = figure.subplots()
     axes.plot(CURVE_MM, 100 * scores.within(CURVE_MM))
     axes.set(
@@ -46,8 +45,9 @@ def write_curve(path: Path, scores: PoseScores) -> None:
         ylabel="Frames with all joints within D (%)",
     )
     axes.grid(alpha=0.3)
-    with about(path), atomic_write(path) as file:
-        figure.savefig(file, format="png", dpi=120)
+    canvas = FigureCanvasAgg(figure)
+    canvas.draw()  # type: ignore[no-untyped-call]
+    return np.asarray(canvas.buffer_rgba())[..., 2::-1].copy()  # type: ignore[no-untyped-call]
 
 
 def worst_frames(dataset: PoseDataset, scores: PoseScores) -> U8:
@@ -63,8 +63,7 @@ def worst_frames(dataset: PoseDataset, scores: PoseScores) -> U8:
         crop = cv2.warpAffine(
             depth_mm, np.c_[zoom * np.eye(2), shift], (CROP_PIXELS,) * 2, flags=cv2.INTER_NEAREST
         )
-        grey = np.clip(110 + 0.7 * (centre[2] - crop), 20, 200) * (crop > 0)
-        picture = np.repeat(grey.astype(np.uint8)[..., None], 3, axis=2)
+        picture = np.repeat(shaded(np.asarray(crop, np.uint16))[..., None] // 4 * 3, 3, axis=2)
         for pose, color in (
             (scores.truth_mm[index], LABEL_BGR[1]),
             (scores.found_mm[index], LABEL_BGR[2]),

@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any, Self
 
 from handwire.errors import HandwireError, one_line
-from handwire.models.store import Model, load_model
+from handwire.models.archive import Model
+from handwire.models.store import load_model
 from handwire.service.capture import Capture
 from handwire.service.stage import Stage
 from handwire.service.worker import Station, Worker

@@ -8,9 +8,9 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Any
 
-from handwire.depth.links import links
 from handwire.errors import BackendFailedError
 from handwire.frame import Frame
+from handwire.result import Result
 from handwire.service.ring import Ring
 from handwire.service.stage import Stage
 from handwire.service.vitals import Busy, Latencies, Rate
@@ -69,8 +69,7 @@ class Worker:
         try:
             with make_tracker() as tracker:
                 with self.preparing:
-                    tracker.prepare(sample)
-                self._describe(tracker, sample)
+                    self._describe(tracker, tracker.prepare(sample))
                 self.prepared.set_result(tracker)
                 self._told.wait()
                 self._take_over(tracker)
@@ -115,12 +114,11 @@ class Worker:
             publisher.send(protocol.MASKS, name, header | protocol.encode_mask(result.mask))
         if station.stage.settings.publish_frames and publisher.wants(protocol.FRAMES, name):
             publisher.send(protocol.FRAMES, name, frame.to_body())
-        self._describe(tracker, frame)
+        self._describe(tracker, result)
 
-    def _describe(self, tracker: Tracker, frame: Frame) -> None:
-        skeleton = None if frame.depth_mm is None else tracker.skeleton
+    def _describe(self, tracker: Tracker, result: Result) -> None:
         self.description = {
             "backend": tracker.backend_name,
-            "joint_names": skeleton.names if skeleton else [],
-            "bones": links(skeleton) if skeleton else [],
+            "joint_names": result.joint_names,
+            "bones": result.bones,
         }

@@ -1,35 +1,34 @@
-"""Joins what colour and aligned depth saw of the same hands."""
+"""Joins what different estimators saw of the same hands."""
 
-from dataclasses import replace
+import math
+from collections.abc import Sequence
 from itertools import product
 
 import cv2
 
-from handwire.result import Hand, Side, Sighting
+from handwire.estimators.base import Detection
 
-MAX_GAP = 0.03  # of the frame's width, from a skeleton's centre to the mask
-
-
-def fuse(masks: list[Sighting], skeletons: list[Sighting], width: int) -> list[Sighting]:
-    """At most two: first those that both saw, then those that depth saw."""
-    pairs = [(_gap(*pair), *pair) for pair in product(masks, skeletons)]
-    masks, skeletons, fused = list(masks), list(skeletons), []
-    for gap, mask, skeleton in sorted(pairs, key=lambda pair: pair[0]):
-        if mask in masks and skeleton in skeletons and gap <= MAX_GAP * width:
-            masks.remove(mask)
-            skeletons.remove(skeleton)
-            fused.append(_joined(mask, skeleton))
-    return [*fused, *skeletons, *masks][:2]
+MAX_GAP = 0.03  # of the frame's width, from a skeleton's centre to the other detection
 
 
-def _gap(mask: Sighting, skeleton: Sighting) -> float:
-    contours = mask.as_side(mask.likely_side).contours
-    return -max(cv2.pointPolygonTest(contour, skeleton.place, True) for contour in contours)
+def fuse(earlier: Sequence[Detection], later: Sequence[Detection], width: int) -> list[Detection]:
+    """Return first the hands that both estimators saw, then those that only the later one saw."""
+    pairs = [(_gap(*pair), *pair) for pair in product(earlier, later)]
+    earlier, later, fused = list(earlier), list(later), []
+    for gap, one, other in sorted(pairs, key=lambda pair: pair[0]):
+        if one in earlier and other in later and gap <= MAX_GAP * width:
+            earlier.remove(one)
+            later.remove(other)
+            fused.append(_joined(one, other))
+    return [*fused, *later, *earlier]
 
 
-def _joined(mask: Sighting, skeleton: Sighting) -> Sighting:
-    def as_side(side: Side) -> Hand:
-        outline = mask.as_side(side)
-        return replace(skeleton.as_side(side), contours=outline.contours, angle=outline.angle)
+def _gap(one: Detection, other: Detection) -> float:
+    if not one.mask:
+        return math.dist(one.place, other.place)
+    return -max(cv2.pointPolygonTest(contour, other.place, True) for contour in one.mask.contours)
 
-    return Sighting(mask.place, mask.leftness + skeleton.leftness, as_side)
+
+def _joined(one: Detection, other: Detection) -> Detection:
+    leftness = one.leftness + other.leftness
+    return Detection(one.place, leftness, one.mask or other.mask, other.poses or one.poses)

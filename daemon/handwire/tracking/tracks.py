@@ -1,126 +1,108 @@
-"""Follows one left and one right hand: their ids, their sides and their motion."""
+"""Assigns each frame's detections to tracks, which gives them their ids and sides."""
 
 import math
-from dataclasses import dataclass, replace
-from itertools import count, permutations
+from collections.abc import Sequence
+from itertools import count
+from typing import NamedTuple
 
 import numpy as np
+from lap import lapjv
 
-from handwire.result import SIDES, Hand, Side, Sighting
-from handwire.tracking.one_euro import OneEuro
+from handwire.estimators.base import Detection
+from handwire.result import SIDES, Side
+from handwire.tracking.track import SIGNS, Track, TrackedHand
 
 MAX_GAP_S = 0.5
-MAX_HIDDEN_S = 2.0  # for a hand that vanished at the other one
-# Distances are in frame widths.
-NEAR = 0.12
-NEAR_PER_S = 0.6  # a hand that has been out of sight may have gone farther
-MAX_LEAD_S = 0.1  # how far ahead a velocity is believed
+MAX_HIDDEN_S = 2.0  # for a hand that vanished at another one
+MAX_FRAME_GAP_S = 2.1  # time-lapse footage up to this slow still links its frames
 # A settled track outweighs any one frame's evidence, but not a run of it.
 MAX_EVIDENCE = 6.0
 MAX_LOYALTY = 16.0
-SETTLING_S = 0.6
-# For `OneEuro`: hertz for each unit of speed, and the speed of noise.
-CENTRE_FILTER = (70.0, 0.05)
-JOINT_FILTER = (65.0, 0.12)  # metres a second
-SIGNS: dict[Side, int] = {"left": 1, "right": -1}
+TIE_BREAK = 1e-3  # in favour of carrying on a near track, and against ending a far one
 
 
-@dataclass
-class _Track:
-    id: int
-    seen_s: float
-    place: tuple[float, float]
-    centre: OneEuro
-    trust: float  # in its side, 0..1
-    placed_s: float  # when it was last seen, or taken to be behind the other hand
-    joints: OneEuro | None = None
+class Slot(NamedTuple):
+    """What a detection can be assigned to: a track, or a new one of a side."""
 
-    def strangeness(self, place: tuple[float, float], width: int, time_s: float) -> float:
-        """How far `place` is from where the hand is expected; 1 is still near."""
-        gap_s = time_s - self.placed_s
-        dx, dy = (min(gap_s, MAX_LEAD_S) * width * self.centre.velocities[0]).tolist()
-        miss = math.dist(place, (self.place[0] + dx, self.place[1] + dy))
-        return miss / width / (NEAR + NEAR_PER_S * gap_s)
-
-    def is_elsewhere(self, place: tuple[float, float], width: int, time_s: float) -> bool:
-        """A hand that was hidden may come out anywhere."""
-        return self.placed_s == self.seen_s and self.strangeness(place, width, time_s) > 3
+    side: Side
+    track: Track | None = None
 
 
 class Tracks:
-    def __init__(self, *, smooth: bool, hold_sides: bool) -> None:
-        self._smooth = smooth
+    def __init__(self, *, smooth: bool, hold_sides: bool, hands_a_side: int = 1) -> None:
+        self._smooth, self._hands_a_side = smooth, hands_a_side
         self._loyalty = MAX_LOYALTY * hold_sides
         self._unused_ids = count(1)
-        self._tracks: dict[Side, _Track] = {}
+        self._tracks: dict[int, Track] = {}
+        self._last: Sequence[Detection] = ()
         self._last_s = -math.inf
 
     def forget(self) -> None:
-        self._tracks = {}
+        self._tracks, self._last = {}, ()
 
     def continue_from(self, earlier: "Tracks") -> None:
         self._unused_ids, self._last_s = earlier._unused_ids, earlier._last_s
-        # Another model may have other joints.
-        self._tracks = {side: replace(each, joints=None) for side, each in earlier._tracks.items()}
+        self._tracks = earlier._tracks
+        for track in self._tracks.values():
+            track.forget_joints()  # another model may have other joints
 
-    def follow(self, sightings: list[Sighting], width: int, time_s: float) -> list[Hand]:
-        """At most two sightings."""
+    def just_before(self, time_s: float) -> Sequence[Detection]:
+        """Return the last frame's detections, if a frame at this time follows on from it."""
+        return self._last if self._follows_on(time_s) else ()
+
+    def _follows_on(self, time_s: float) -> bool:
+        return 0 <= time_s - self._last_s <= MAX_FRAME_GAP_S
+
+    def follow(self, found: Sequence[Detection], width: int, time_s: float) -> list[TrackedHand]:
+        """Return a hand for each detection, the left ones first."""
         self._tracks = {
-            side: track
-            for side, track in self._tracks.items()
-            if track.placed_s <= time_s
-            and (time_s - track.placed_s <= MAX_GAP_S or track.seen_s == self._last_s)
+            id: track
+            for id, track in self._tracks.items()
+            if 0 <= time_s - track.placed_s <= MAX_GAP_S
+            or (track.seen_s == self._last_s and self._follows_on(time_s))
         }
-        self._last_s = time_s
+        self._last, self._last_s = found, time_s
+        assigned = self._assign(found, width, time_s)
+        if len(found) < len(self._tracks) or len(found) == 1:
+            self._hide_behind(found, width, time_s)
+        hands = []
+        for (side, track), detection in assigned:
+            if track and track.rules_out(track.miss(detection.place, width, time_s)):
+                del self._tracks[track.id]
+            if not track or track.id not in self._tracks:
+                track = Track(next(self._unused_ids), side, detection, width, time_s)
+                self._tracks[track.id] = track
+            hands.append(track.advance(detection, width, time_s, self._smooth))
+        return hands
 
-        def support(sighting: Sighting, side: Side) -> float:
-            # Soft, so that two sure sightings of one side still rank.
-            evidence = SIGNS[side] * MAX_EVIDENCE / 2 * math.tanh(sighting.leftness / MAX_EVIDENCE)
-            if not (track := self._tracks.get(side)):
-                return evidence
-            nearness = math.exp(-track.strangeness(sighting.place, width, time_s))
-            return evidence + self._loyalty * track.trust * nearness
+    def _assign(
+        self, found: Sequence[Detection], width: int, time_s: float
+    ) -> list[tuple[Slot, Detection]]:
+        slots = []
+        for side in SIDES:
+            taken = [Slot(side, track) for track in self._tracks.values() if track.side == side]
+            slots += taken + [Slot(side)] * (self._hands_a_side - len(taken))
 
-        sides = max(
-            permutations(SIDES, len(sightings)),
-            key=lambda sides: sum(map(support, sightings, sides)),
-        )
-        found = dict(zip(sides, sightings, strict=True))
-        if len(sightings) == 1:
-            self._hide_behind(sightings[0], width, time_s)
-        return [self._advance(side, found[side], width, time_s) for side in SIDES if side in found]
+        def support(detection: Detection, slot: Slot) -> float:
+            # Soft, so that two sure detections of one side still rank.
+            leftness = MAX_EVIDENCE / 2 * math.tanh(detection.leftness / MAX_EVIDENCE)
+            if not slot.track:
+                return SIGNS[slot.side] * leftness
+            miss = slot.track.miss(detection.place, width, time_s)
+            pull = self._loyalty * slot.track.trust * math.exp(-miss)
+            return SIGNS[slot.side] * leftness + pull + TIE_BREAK * max(1 - miss / 3, -1)
 
-    def _hide_behind(self, sighting: Sighting, width: int, time_s: float) -> None:
+        if not found:
+            return []
+        costs = np.array([[-support(each, slot) for slot in slots] for each in found])
+        _, _, rows = lapjv(costs - costs.min(), extend_cost=True)
+        return [
+            (slot, found[row]) for slot, row in zip(slots, rows.tolist(), strict=True) if row >= 0
+        ]
+
+    def _hide_behind(self, found: Sequence[Detection], width: int, time_s: float) -> None:
         """Where two hands have become one, both may be there: evidence tells which shows."""
         for track in self._tracks.values():
-            is_recent = time_s - track.seen_s <= MAX_HIDDEN_S
-            if is_recent and track.strangeness(sighting.place, width, time_s) < 1:
-                track.place, track.placed_s = sighting.place, time_s
-
-    def _advance(self, side: Side, sighting: Sighting, width: int, time_s: float) -> Hand:
-        hand = sighting.as_side(side)
-        centre = np.array([hand.centre]) / width
-        agreement = math.tanh(SIGNS[side] * sighting.leftness / 3)
-        track = self._tracks.get(side)
-        if not track or track.is_elsewhere(sighting.place, width, time_s):
-            filtered = OneEuro(centre, *CENTRE_FILTER)
-            track = self._tracks[side] = _Track(
-                next(self._unused_ids), time_s, sighting.place, filtered, agreement / 2, time_s
-            )
-        elapsed_s, track.seen_s = time_s - track.seen_s, time_s
-        track.trust = min(max(track.trust + agreement * elapsed_s / SETTLING_S, 0), 1)
-
-        hand.id, track.place, track.placed_s = track.id, sighting.place, time_s
-        track.centre.update(centre, elapsed_s)
-        hand.velocity = tuple((track.centre.velocities[0] * width).tolist())
-        if self._smooth:
-            hand.centre = tuple((track.centre.points[0] * width).tolist())
-        if hand.joints is None:
-            track.joints = None
-            return hand
-        track.joints = track.joints or OneEuro(hand.joints, *JOINT_FILTER)
-        track.joints.update(hand.joints, elapsed_s)
-        hand.joint_velocities = track.joints.velocities.copy()
-        if self._smooth:
-            hand.joints = track.joints.points.copy()
-        return hand
+            near = [each for each in found if track.miss(each.place, width, time_s) < 1]
+            if near and time_s - track.seen_s <= MAX_HIDDEN_S:
+                track.place, track.placed_s = near[0].place, time_s

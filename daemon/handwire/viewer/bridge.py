@@ -8,27 +8,15 @@ from contextlib import suppress
 from typing import Any
 
 import cv2
-import numpy as np
 from aiohttp import WSMsgType, web
 
+from handwire.exports.drawing import shaded
 from handwire_client import Subscriber, protocol
 from handwire_client.feed import Feed
-from handwire_kernels.arrays import U16, Array
+from handwire_kernels.arrays import Array
 
 MAX_WIDTH = 1280
 JPEG_QUALITY = 85
-NEAREST_MM, FARTHEST_MM = 300, 6000
-
-
-def _depth_shades() -> Array:
-    """Bright when near. Most shades go to arm's length, where hands are."""
-    nearness = np.log(FARTHEST_MM / np.clip(np.arange(1 << 16), NEAREST_MM, FARTHEST_MM))
-    shades = 14 + 241 * (nearness / nearness.max()) ** 3
-    shades[0] = 0
-    return np.asarray(shades, np.uint8)
-
-
-SHADE_OF_DEPTH = _depth_shades()
 
 
 def as_json(message: dict[str, Any]) -> str:
@@ -41,12 +29,8 @@ def result_message(bodies: dict[str, dict[str, Any]]) -> dict[str, Any]:
     if images := bodies.get(protocol.FRAMES):
         color, depth_mm = protocol.decode_images(images)
         message["color"] = None if color is None else as_jpeg(color)
-        message["depth"] = None if depth_mm is None else as_jpeg(_shaded(depth_mm))
+        message["depth"] = None if depth_mm is None else as_jpeg(shaded(depth_mm))
     return message
-
-
-def _shaded(depth_mm: U16) -> Array:
-    return SHADE_OF_DEPTH.take(depth_mm)
 
 
 def as_jpeg(image: Array) -> bytes:

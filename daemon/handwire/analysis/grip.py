@@ -3,11 +3,13 @@
 import math
 from collections.abc import Sequence
 from functools import cache
+from typing import Any
 
 import numpy as np
 
 from handwire.depth.skeleton import DIGITS
-from handwire.result import Hand, Palm
+from handwire.result import Palm, Side
+from handwire_kernels.arrays import F64
 
 NEEDED = (
     "wrist",
@@ -21,35 +23,37 @@ TINY = 1e-9  # metres: it keeps every length above zero
 Vector = Sequence[float]  # plain floats, as NumPy is slow on three at a time
 
 
-def describe(hand: Hand, joint_names: tuple[str, ...]) -> None:
-    """Fill in the hand's gestures, if its skeleton has the joints for them."""
-    if hand.joints is None or not (rows := _rows_of(joint_names)):
-        return
-    points = hand.joints.tolist()
+def grip(joints: F64, joint_names: tuple[str, ...], side: Side) -> dict[str, Any]:
+    """Return a hand's `palm`, `pinch` and `grab`, or nothing if it lacks the joints for them."""
+    if not (rows := _rows_of(joint_names)):
+        return {}
+    points = joints.tolist()
     wrist, thumb_tip, *fingers = (points[row] for row in rows)
     knuckles, dips, tips = fingers[0::3], fingers[1::3], fingers[2::3]
-    reach = [(a + b) / 2 - c for a, b, c in zip(knuckles[1], knuckles[2], wrist, strict=True)]
-    x, y, z = direction = _unit(reach)
+    length_axis = [(a + b) / 2 - c for a, b, c in zip(knuckles[1], knuckles[2], wrist, strict=True)]
+    x, y, z = direction = _unit(length_axis)
     a, b, c = (
         _towards(knuckles[3], knuckles[0])
-        if hand.side == "right"
+        if side == "right"
         else _towards(knuckles[0], knuckles[3])
     )
     normal = _unit((b * z - c * y, c * x - a * z, a * y - b * x))
-    position = [start + 0.55 * along for start, along in zip(wrist, reach, strict=True)]
-    hand.palm = Palm(*np.array([position, direction, normal]))
+    position = [start + 0.55 * along for start, along in zip(wrist, length_axis, strict=True)]
 
-    gap = math.dist(thumb_tip, tips[0]) / math.hypot(*reach, TINY)
+    gap = math.dist(thumb_tip, tips[0]) / math.hypot(*length_axis, TINY)
     curl_deg = 0.0
     for a, b, c in map(_towards, dips, tips):
         curl_deg += math.degrees(math.acos(min(max(a * x + b * y + c * z, -1), 1))) / len(tips)
-    hand.pinch = min(max((UNPINCHED - gap) / (UNPINCHED - PINCHED), 0.0), 1.0)
-    hand.grab = min(max((curl_deg - UNGRABBED_DEG) / (GRABBED_DEG - UNGRABBED_DEG), 0.0), 1.0)
+    return {
+        "palm": Palm(*np.array([position, direction, normal])),
+        "pinch": min(max((UNPINCHED - gap) / (UNPINCHED - PINCHED), 0.0), 1.0),
+        "grab": min(max((curl_deg - UNGRABBED_DEG) / (GRABBED_DEG - UNGRABBED_DEG), 0.0), 1.0),
+    }
 
 
 @cache
 def _rows_of(joint_names: tuple[str, ...]) -> list[int]:
-    """Of the NEEDED joints; none unless all are there."""
+    """Return the rows of the NEEDED joints, or none unless all are there."""
     return [joint_names.index(name) for name in NEEDED] if set(NEEDED) <= set(joint_names) else []
 
 

@@ -1,0 +1,1 @@
+"""Turns tracked hands into what users ask about."""

@@ -1,0 +1,45 @@
+"""Makes the `Hand` that users get from a tracked detection."""
+
+from typing import Any
+
+import cv2
+import numpy as np
+
+from handwire.analysis.grip import grip
+from handwire.analysis.outline import silhouette, simplified
+from handwire.depth.views import to_pixels
+from handwire.frame import Frame
+from handwire.result import Hand, Side
+from handwire.tracking.track import TrackedHand
+
+OTHER_SIDE: dict[Side, Side] = {"left": "right", "right": "left"}
+
+
+def describe(
+    tracked: TrackedHand, frame: Frame, joint_names: tuple[str, ...], mirrored: bool
+) -> Hand:
+    found, side = tracked.detection, tracked.side
+    contours = found.mask.contours if found.mask else [silhouette(found.poses[side], frame)]
+    from_joints: dict[str, Any] = {}
+    if tracked.joints is not None and frame.intrinsics:
+        from_joints = {
+            "joints": tracked.joints,
+            "joint_velocities": tracked.joint_velocities,
+            "keypoints": to_pixels(tracked.joints, frame.intrinsics),
+            "joints_from": found.poses[side].source,
+            "error": found.poses[side].error,
+            **grip(tracked.joints, joint_names, side),
+        }
+    x, y, width, height = cv2.boundingRect(np.concatenate(contours))
+    return Hand(
+        id=tracked.id,
+        side=OTHER_SIDE[side] if mirrored else side,
+        confidence=found.best_view(side).confidence,
+        angle=(found.mask or found.poses[side]).angle,
+        box=(x, y, width, height),
+        centre=tracked.centre,
+        velocity=tracked.velocity,
+        outline=simplified(contours, frame.size[0]),
+        contours=contours,
+        **from_joints,
+    )

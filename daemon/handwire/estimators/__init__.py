@@ -1,0 +1,1 @@
+"""Finds hands in one frame. `table.py` lists the estimators."""

@@ -1,0 +1,24 @@
+"""The table of results as CSV."""
+
+import csv
+import io
+from typing import BinaryIO
+
+from handwire.exports import Results
+from handwire.exports.rows import Table
+
+FORMULA_STARTS = tuple("=+-@\t\r")
+
+
+def as_text(cell: object) -> object:
+    """Keep a spreadsheet from running a name as a formula."""
+    return f"'{cell}" if isinstance(cell, str) and cell.startswith(FORMULA_STARTS) else cell
+
+
+def write(results: Results, file: BinaryIO) -> None:
+    table = Table(results)
+    text = io.TextIOWrapper(file, "utf-8", errors="replace", newline="")
+    writer = csv.writer(text)
+    writer.writerow(table.header)
+    writer.writerows(map(as_text, row) for row in table.rows())
+    text.detach()

@@ -1,0 +1,82 @@
+"""One hand over time: where it is expected, how sure its side is, and its smoothed motion."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from handwire.estimators.base import Detection, Point
+from handwire.result import Side
+from handwire.tracking.one_euro import OneEuro
+from handwire_kernels.arrays import F64
+
+# Distances are in frame widths.
+NEAR = 0.12
+NEAR_PER_S = 0.6  # a hand that has been out of sight may have gone farther
+MAX_LEAD_S = 0.1  # how far ahead a velocity is believed
+SETTLING_S = 0.6
+# For `OneEuro`: hertz for each unit of speed, and the speed of noise.
+CENTRE_FILTER = (70.0, 0.05)
+JOINT_FILTER = (65.0, 0.12)  # metres a second
+SIGNS: dict[Side, int] = {"left": 1, "right": -1}
+
+
+@dataclass(slots=True)
+class TrackedHand:
+    """A detection, with what its track adds."""
+
+    detection: Detection
+    id: int
+    side: Side  # as it looks in the picture
+    centre: Point
+    velocity: Point
+    joints: F64 | None = None
+    joint_velocities: F64 | None = None
+
+
+class Track:
+    def __init__(self, id: int, side: Side, first: Detection, width: int, time_s: float) -> None:
+        self.id, self.side, self.place = id, side, first.place
+        self.seen_s = time_s
+        self.placed_s = time_s  # when it was last seen, or taken to be behind another hand
+        self.trust = self._agreement(first) / 2  # in its side, 0 to 1
+        self._centre = OneEuro(np.array([first.best_view(side).centre]) / width, *CENTRE_FILTER)
+        self._joints: OneEuro | None = None
+
+    def miss(self, place: Point, width: int, time_s: float) -> float:
+        """Return how far `place` is from where the hand is expected. Up to 1 counts as near."""
+        gap_s = time_s - self.placed_s
+        dx, dy = (min(gap_s, MAX_LEAD_S) * width * self._centre.velocities[0]).tolist()
+        pixels = math.dist(place, (self.place[0] + dx, self.place[1] + dy))
+        return pixels / width / (NEAR + NEAR_PER_S * gap_s)
+
+    def rules_out(self, miss: float) -> bool:
+        """A hand that was hidden may come out anywhere."""
+        return self.placed_s == self.seen_s and miss > 3
+
+    def forget_joints(self) -> None:
+        self._joints = None
+
+    def advance(self, found: Detection, width: int, time_s: float, smooth: bool) -> TrackedHand:
+        elapsed_s, self.seen_s = time_s - self.seen_s, time_s
+        self.place, self.placed_s = found.place, time_s
+        self.trust = min(max(self.trust + self._agreement(found) * elapsed_s / SETTLING_S, 0), 1)
+
+        centre = found.best_view(self.side).centre
+        self._centre.update(np.array([centre]) / width, elapsed_s)
+        if smooth:
+            centre = tuple((self._centre.points[0] * width).tolist())
+        velocity = tuple((self._centre.velocities[0] * width).tolist())
+        hand = TrackedHand(found, self.id, self.side, centre, velocity)
+        if not found.poses:
+            self.forget_joints()
+            return hand
+        joints = found.poses[self.side].joints
+        self._joints = self._joints or OneEuro(joints, *JOINT_FILTER)
+        self._joints.update(joints, elapsed_s)
+        hand.joints = self._joints.points.copy() if smooth else joints
+        hand.joint_velocities = self._joints.velocities.copy()
+        return hand
+
+    def _agreement(self, found: Detection) -> float:
+        return math.tanh(SIGNS[self.side] * found.leftness / 3)
