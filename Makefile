@@ -33,10 +33,10 @@ bench: $(INSTALLED) .venv-mediapipe/installed
 
 color-model: $(INSTALLED)
 	$(BIN)/pip install --quiet --editable '.[train]'
-	$(BIN)/python -m handwire.models.rebuild color $(or $(HANDWIRE_DATA),$(error set HANDWIRE_DATA))
+	$(BIN)/python -m handwire.cli.rebuild color $(or $(HANDWIRE_DATA),$(error set HANDWIRE_DATA))
 
 pose-model: $(INSTALLED)
-	$(BIN)/python -m handwire.models.rebuild pose
+	$(BIN)/python -m handwire.cli.rebuild pose
 
 # The demo does not wait for the tools that only tests need.
 .venv/runs: pyproject.toml

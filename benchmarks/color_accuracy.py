@@ -14,15 +14,20 @@ import typer
 
 from common import data_folder, table
 from handwire import Tracker, open_source
-from handwire.color.calibration import calibrate, spread_over
-from handwire.color.identification import PUBLISHED_MAXWELL, assign_sides, fit_maxwell, log_ratio
-from handwire.color.model import ColorModel
-from handwire.color.segments import find_segments
-from handwire.color.training import ColorTraining, train_color
 from handwire.datasets.color import read_color_datasets
-from handwire.datasets.color_scores import ColorScores, score_color
+from handwire.estimators.forests.identification import (
+    PUBLISHED_MAXWELL,
+    assign_sides,
+    fit_maxwell,
+    log_ratio,
+)
+from handwire.estimators.forests.segments import find_segments
+from handwire.estimators.masks.model import ColorModel
+from handwire.evaluation.color_scores import ColorScores, score_color
 from handwire.models.store import load_model, shipped_model
 from handwire.result import MASK_VALUES, SIDES
+from handwire.training.masks.calibration import calibrate, spread_over
+from handwire.training.masks.color_model import ColorTraining, train_color
 from handwire_kernels.cpu import CpuBackend
 from handwire_kernels.cpu.masks import shrink
 from handwire_kernels.mask_layout import LEFT

@@ -13,10 +13,10 @@ import tl2cgen
 import treelite
 
 from common import kitchen_pool, kitchen_video, table, times_ms
-from handwire.color.illumination import decaying_weights, hsv_histogram, nearest
-from handwire.color.segmenter import Segmenter
-from handwire.color.tables import tabulate
-from handwire.parallel import on_all_cores
+from handwire.estimators.forests.illumination import decaying_weights, hsv_histogram, nearest
+from handwire.estimators.forests.segmenter import Segmenter
+from handwire.estimators.forests.tables import tabulate
+from handwire.support.parallel import on_all_cores
 from handwire_kernels.cpu import CpuBackend
 
 K, POOL, ROUNDS = 5, 20, 5

@@ -9,12 +9,12 @@ import av
 import cv2
 import numpy as np
 
-from handwire.color import forests
-from handwire.color.illumination import hsv_histogram
-from handwire.color.model import ColorModel
-from handwire.color.training import fit_forest
 from handwire.datasets.color import read_color_datasets
-from handwire.parallel import on_all_cores
+from handwire.estimators.forests import trees
+from handwire.estimators.forests.illumination import hsv_histogram
+from handwire.estimators.masks.model import ColorModel
+from handwire.support.parallel import on_all_cores
+from handwire.training.masks.color_model import fit_forest
 
 HD = (1280, 720)
 FRESH = 90  # the kernels were tuned on the frames of each clip before this one
@@ -32,7 +32,7 @@ def kitchen_pool(size):
     examples = [examples[i] for i in np.linspace(0, len(examples) - 1, size).astype(int)]
     regressors = list(on_all_cores(lambda example: fit_forest([example], 320, 0), examples))
     histograms = np.stack([hsv_histogram(example.load()[0]) for example in examples])
-    pool = forests.join([forests.from_sklearn(regressor) for regressor in regressors])
+    pool = trees.join([trees.from_sklearn(regressor) for regressor in regressors])
     return ColorModel(pool, histograms), regressors
 
 

@@ -14,14 +14,14 @@ import numpy as np
 
 from common import HD, kitchen_pool, kitchen_video, table, times_ms
 from handwire import Frame, Tracker
-from handwire.color.context_pipeline import ContextPipeline
-from handwire.color.illumination import decaying_weights, hsv_histogram, nearest
-from handwire.color.model import ColorModel
-from handwire.color.tables import tabulate
 from handwire.datasets.pose import CVAR_CAMERA
-from handwire.depth.model import PoseModel
-from handwire.depth.pipeline import DepthEstimator
 from handwire.estimators.base import Hints, Options
+from handwire.estimators.depth.estimator import DepthEstimator
+from handwire.estimators.depth.model import PoseModel
+from handwire.estimators.forests.illumination import decaying_weights, hsv_histogram, nearest
+from handwire.estimators.forests.tables import tabulate
+from handwire.estimators.masks.estimator import MaskEstimator
+from handwire.estimators.masks.model import ColorModel
 from handwire.models.store import shipped_model
 from handwire_kernels.cpu import CpuBackend
 from handwire_kernels.cuda import CudaBackend
@@ -64,7 +64,7 @@ def single_frames(video, depths):
 
 def color_work(backend, frames):
     model = shipped_model(ColorModel)
-    pipeline = ContextPipeline(model, model.network, backend)
+    pipeline = MaskEstimator(model, model.network, backend, Options())
     frames = list(map(Frame, frames))
     return lambda: len(list(map(pipeline.detect, frames, pipeline.scan(frames), repeat(Hints()))))
 
@@ -128,7 +128,7 @@ def batches(backend, video, depths, repeats):
 def host_shares(video, depths):
     """What is left to the host when the kernels cost nothing. It needs no card."""
     model, cpu = shipped_model(ColorModel), CpuBackend()
-    color = ContextPipeline(model, model.network, cpu)
+    color = MaskEstimator(model, model.network, cpu, Options())
     maps = [deepcopy(each) for each in cpu.mask_kernel(model.network, None).segment(video)]
     blank = Frame(np.zeros((*HD[::-1], 3), np.uint8))
     color_ms = times_ms(lambda each: color.detect(blank, each, Hints()), maps).mean()

@@ -17,8 +17,8 @@ from common import FRESH, HD, data_folder, kitchen_video, on_cores, table
 from handwire import Frame, Tracker, open_source
 from handwire.bench.stages import time_stages
 from handwire.bench.timing import Timing, resized, time_pipeline
-from handwire.color.model import ColorModel
 from handwire.datasets.pose import CVAR_CAMERA
+from handwire.estimators.masks.model import ColorModel
 from handwire.models.store import shipped_model
 
 MEDIAPIPE = [Path(".venv-mediapipe/bin/python"), Path(__file__).with_name("mediapipe_peer.py")]

@@ -9,14 +9,14 @@ from scipy.stats import spearmanr
 from common import data_folder, table
 from handwire import Tracker, open_source
 from handwire.datasets.pose import CVAR_CAMERA, Overrides, read_pose_datasets
-from handwire.datasets.pose_scores import score_pose
-from handwire.depth.model import PoseModel
-from handwire.depth.skeleton import Skeleton
-from handwire.depth.training.patches import Patches, generated_patches, labelled_patches
-from handwire.depth.training.pose import PoseTraining, train_pose
-from handwire.depth.training.sip import SipTraining, train_forest
+from handwire.estimators.depth.model import PoseModel
+from handwire.estimators.depth.skeleton import Skeleton
+from handwire.evaluation.pose_scores import score_pose
 from handwire.models.store import shipped_model
-from handwire.parallel import no_progress
+from handwire.support.parallel import no_progress
+from handwire.training.depth.patches import Patches, generated_patches, labelled_patches
+from handwire.training.depth.pose import PoseTraining, train_pose
+from handwire.training.depth.sip import SipTraining, train_forest
 from handwire_kernels.cpu.pose import vote
 
 app = typer.Typer(add_completion=False)

@@ -15,7 +15,7 @@ import zmq
 from common import FRESH, HD, kitchen_video, table
 from handwire import Frame, Tracker
 from handwire.bench.timing import to_line
-from handwire.color.model import ColorModel
+from handwire.estimators.masks.model import ColorModel
 from handwire.models.store import shipped_path
 from handwire_client import Client, Control, Subscriber
 from handwire_client.endpoints import control_endpoint

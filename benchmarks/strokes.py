@@ -7,8 +7,8 @@ import typer
 from color_accuracy import by_video, counts, f1, fold_models
 from common import data_folder, table
 from handwire import Frame, open_source
-from handwire.color.calibration import ModelLabelled, calibrate, spread_over
-from handwire.color.strokes import BACKGROUND
+from handwire.training.masks.calibration import ModelLabelled, calibrate, spread_over
+from handwire.training.masks.strokes import BACKGROUND
 
 BRUSH = 7  # pixels
 GLOVES_BGR = [(200, 110, 40), (35, 35, 35), (235, 235, 235), (40, 210, 230)]

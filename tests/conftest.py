@@ -10,9 +10,9 @@ import cv2
 import pytest
 from hypothesis import settings
 
-from handwire.backends import open_backend
-from handwire.color.model import ColorModel
-from handwire.depth.model import PoseModel
+from handwire.estimators.backends import open_backend
+from handwire.estimators.depth.model import PoseModel
+from handwire.estimators.masks.model import ColorModel
 from handwire.models.store import shipped_model
 from handwire.synthetic.scene import DemoScene
 from handwire_client import Control

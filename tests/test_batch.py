@@ -14,7 +14,7 @@ from pycocotools.coco import COCO
 
 from handwire import Tracker, open_source
 from handwire.bench.timing import resized
-from handwire.depth.model import PoseModel
+from handwire.estimators.depth.model import PoseModel
 from handwire.models.store import shipped_model
 from helpers import eventually, free_port, json_lines, refusal, run, succeed, write_video
 

@@ -3,10 +3,10 @@ import numpy as np
 import pytest
 
 from handwire import Frame, HandwireError, Tracker
-from handwire.color.calibration import FRAMES, calibrate, spread_over
-from handwire.color.strokes import read_strokes
-from handwire.datasets.color_scores import score_color
+from handwire.evaluation.color_scores import score_color
 from handwire.synthetic.scene import CAMERA, GeneratedExample
+from handwire.training.masks.calibration import FRAMES, calibrate, spread_over
+from handwire.training.masks.strokes import read_strokes
 from helpers import refusal, succeed, write_video
 
 GLOVES = (200, 90, 30)

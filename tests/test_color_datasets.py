@@ -5,8 +5,8 @@ from PIL import ExifTags, Image
 
 from handwire import HandwireError
 from handwire.datasets.color import read_color_datasets
-from handwire.datasets.color_scores import ColorScores, count_pixels
 from handwire.datasets.masks import UNSIDED
+from handwire.evaluation.color_scores import ColorScores, count_pixels
 
 
 def first_labels(dataset):

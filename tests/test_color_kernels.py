@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 from sklearn.ensemble import RandomForestRegressor
 
-from handwire.backends import open_backend
-from handwire.color import forests
-from handwire.color.illumination import decaying_weights
-from handwire.color.tables import lab_of_bgr, tabulate
+from handwire.estimators.backends import open_backend
+from handwire.estimators.forests import trees as forests
+from handwire.estimators.forests.illumination import decaying_weights
+from handwire.estimators.forests.tables import lab_of_bgr, tabulate
 from handwire_kernels.color_layout import NODE, WEIGHT_SUM
 from handwire_kernels.cpu import color as cpu_color
 from handwire_kernels.cuda.color_walk import ForestKernel, TreeKernel

@@ -6,10 +6,15 @@ import pytest
 from scipy.stats import maxwell
 
 from handwire import Frame, HandwireError, Tracker
-from handwire.color.identification import PUBLISHED_MAXWELL, assign_sides, fit_maxwell, log_ratio
-from handwire.color.illumination import hsv_histogram, nearest
-from handwire.color.segments import find_segments
-from handwire.datasets.color_scores import ColorScores, count_pixels
+from handwire.estimators.forests.identification import (
+    PUBLISHED_MAXWELL,
+    assign_sides,
+    fit_maxwell,
+    log_ratio,
+)
+from handwire.estimators.forests.illumination import hsv_histogram, nearest
+from handwire.estimators.forests.segments import find_segments
+from handwire.evaluation.color_scores import ColorScores, count_pixels
 from handwire.synthetic.scene import CAMERA
 
 SKIN, DESK = (100, 124, 174), (92, 80, 66)

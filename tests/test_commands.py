@@ -5,10 +5,10 @@ import cv2
 import numpy as np
 import pytest
 
-from handwire.color.identification import PUBLISHED_MAXWELL
-from handwire.color.training import ColorTraining, train_color
+from handwire.estimators.forests.identification import PUBLISHED_MAXWELL
 from handwire.models.store import load_model
 from handwire.synthetic.scene import GeneratedExample
+from handwire.training.masks.color_model import ColorTraining, train_color
 from helpers import json_lines, refusal, run, succeed
 
 

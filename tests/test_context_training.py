@@ -9,7 +9,8 @@ torch = pytest.importorskip("torch", reason="needs the `train` extra")
 
 
 def test_training_runs_and_the_kernel_agrees_with_pytorch():
-    from handwire.color.context import materials, training
+    from handwire.training.masks import base_network as training
+    from handwire.training.masks import materials
 
     stock = materials.gather(
         [[GeneratedExample(0.0), GeneratedExample(1.0)]], materials.rendered_arms(2)

@@ -11,9 +11,9 @@ from dataclasses import replace
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from handwire.color.training import ColorTraining, train_color
 from handwire.models.store import save_model, shipped_path
 from handwire.synthetic.scene import GeneratedExample
+from handwire.training.masks.color_model import ColorTraining, train_color
 from handwire_client import Client, Control, Keys, ServiceError, Subscriber
 from helpers import await_log, eventually, free_port, json_lines, refusal, run, succeed
 

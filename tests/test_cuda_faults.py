@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from handwire.backends import open_backend
+from handwire.estimators.backends import open_backend
 from handwire_kernels.backend import BackendFaultError
 
 DEPTH_MM, CAMERA = np.full((1, 16, 16), 500, np.uint16), (100.0, 100.0, 8.0, 8.0)

@@ -6,10 +6,10 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
-from handwire.depth import views as geometry
-from handwire.depth.detection import detect, seed_views
-from handwire.depth.training.detector import true_views
+from handwire.estimators.depth import views as geometry
+from handwire.estimators.depth.detection import detect, seed_views
 from handwire.synthetic.rooms import random_rooms
+from handwire.training.depth.detector import true_views
 from handwire_kernels.cpu.depth import DepthKernels
 from handwire_kernels.pose_layout import DIVISION, FAR, LEAF, PATCH_SIDE
 

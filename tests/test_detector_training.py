@@ -1,12 +1,12 @@
 import numpy as np
 
-from handwire.depth.detection import seed_views
-from handwire.depth.training.detector import train_detector
-from handwire.depth.training.pose import PoseTraining, train_on_generated
-from handwire.depth.training.sip import SipTraining
+from handwire.estimators.depth.detection import seed_views
 from handwire.models.store import load_model, save_model
-from handwire.parallel import no_progress
+from handwire.support.parallel import no_progress
 from handwire.synthetic.scene import CAMERA
+from handwire.training.depth.detector import train_detector
+from handwire.training.depth.pose import PoseTraining, train_on_generated
+from handwire.training.depth.sip import SipTraining
 from handwire_kernels.cpu.depth import DepthKernels
 
 

@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from handwire import HandwireError, Tracker
-from handwire.color.model import ColorModel
 from handwire.datasets.color import read_color_datasets
 from handwire.datasets.pose_labels import read_labels
-from handwire.depth.model import PoseModel
+from handwire.estimators.depth.model import PoseModel
+from handwire.estimators.masks.model import ColorModel
 from handwire.models.store import load_model, shipped_path
 from handwire.service.config import configure
 from helpers import TESTS

@@ -7,11 +7,11 @@ import cv2
 import numpy as np
 import pytest
 
-from handwire.backends import open_backend
-from handwire.color.backprop import backpropagate, transposed
-from handwire.color.forward import BORDER, ForwardPass
-from handwire.color.mask_network import LANES, STORED_LAYER, from_stored
-from handwire.color.segmenter import Segmenter, forest_pool
+from handwire.estimators.backends import open_backend
+from handwire.estimators.forests.segmenter import Segmenter, forest_pool
+from handwire.estimators.masks.network import LANES, STORED_LAYER, from_stored
+from handwire.training.masks.backprop import backpropagate, transposed
+from handwire.training.masks.forward import BORDER, ForwardPass
 from handwire_kernels.cpu import CpuBackend
 from handwire_kernels.cuda import masks as cuda_masks
 from handwire_kernels.mask_layout import HAND, LEFT, NOT_FOREARM, SLOPES, SURE

@@ -6,12 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from handwire import HandwireError, Tracker
-from handwire.color.model import ColorModel
-from handwire.color.training import ColorTraining, train_color
-from handwire.depth.model import PoseModel
-from handwire.files import atomic_write
+from handwire.estimators.depth.model import PoseModel
+from handwire.estimators.masks.model import ColorModel
 from handwire.models.store import load_model, save_model, shipped_path
+from handwire.support.files import atomic_write
 from handwire.synthetic.scene import GeneratedExample
+from handwire.training.masks.color_model import ColorTraining, train_color
 
 
 @pytest.fixture(scope="module")

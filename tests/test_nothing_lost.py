@@ -13,11 +13,10 @@ from typer.testing import CliRunner
 from handwire import Frame, HandwireError, Result, models
 from handwire.batch.plan import plan
 from handwire.batch.work import JobRunner
-from handwire.cli import app
+from handwire.cli import app, rebuild
 from handwire.exports.overlay import OverlayVideo
-from handwire.models import rebuild
 from handwire.models.store import save_model
-from handwire.signed_png import is_signed, write_png
+from handwire.support.signed_png import is_signed, write_png
 from helpers import json_lines, refusal, write_video
 
 ALL = ["masks", "csv", "coco", "overlay"]

@@ -17,14 +17,14 @@ from handwire.datasets.pose import (
     read_pose_datasets,
 )
 from handwire.datasets.pose_labels import read_labels
-from handwire.datasets.pose_scores import PoseScores, score_pose
-from handwire.depth.training.joint_distances import UNIT_MM, divide, joint_distances
-from handwire.depth.training.patches import Patches, generated_patches
-from handwire.depth.training.sip import SipTraining, train_forest
-from handwire.depth.views import to_pixels
+from handwire.evaluation.pose_scores import PoseScores, score_pose
 from handwire.models.store import load_model
-from handwire.parallel import no_progress
+from handwire.support.camera import to_pixels
+from handwire.support.parallel import no_progress
 from handwire.synthetic.scene import CAMERA
+from handwire.training.depth.joint_distances import UNIT_MM, divide, joint_distances
+from handwire.training.depth.patches import Patches, generated_patches
+from handwire.training.depth.sip import SipTraining, train_forest
 from handwire_kernels.cpu.pose import vote
 from handwire_kernels.pose_layout import DIVISION, FAR, PATCH_SIDE, joint_sets
 from helpers import refusal, succeed

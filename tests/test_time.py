@@ -15,12 +15,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cameras.servers import RtspCamera
-from handwire import clock, open_source
-from handwire.clock import Pace, Timeline
+from handwire import open_source
 from handwire.recording.images import pack_images
 from handwire.recording.writer import RecordingWriter
 from handwire.sources import network
 from handwire.sources.base import FileSource
+from handwire.support import clock
+from handwire.support.clock import Pace, Timeline
 from handwire_client import Client, Pusher
 from helpers import write_video
 

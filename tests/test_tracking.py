@@ -3,8 +3,8 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from handwire import Frame, HandwireError, Tracker
-from handwire.depth.views import to_pixels
 from handwire.estimators.base import Detection, Mask, Pose
+from handwire.support.camera import to_pixels
 from handwire.synthetic.scene import CAMERA, DemoScene
 from handwire.tracking.track import SIGNS
 from handwire.tracking.tracks import Tracks

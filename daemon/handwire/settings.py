@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Annotated
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
-from handwire.choices import BackendName, Method
+from handwire.support.choices import BackendName, Method
 
 if TYPE_CHECKING:
-    from handwire.models.archive import Model
+    from handwire.estimators.arrays import Model
     from handwire.sources import Source
     from handwire.tracker import Tracker
 

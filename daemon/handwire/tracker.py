@@ -9,15 +9,15 @@ from typing import Self
 from numpy.typing import DTypeLike
 
 from handwire.analysis.describe import describe
-from handwire.backends import open_backend
-from handwire.choices import BackendName, Method
-from handwire.color.settings import ColorSettings
 from handwire.errors import BackendFailedError, require
+from handwire.estimators.backends import open_backend
 from handwire.estimators.base import Detection, Hints, Options
+from handwire.estimators.forests.settings import ColorSettings
 from handwire.estimators.panel import Panel
 from handwire.frame import Frame, Intrinsics
 from handwire.models.store import GivenModels, ModelOrPath
 from handwire.result import Result
+from handwire.support.choices import BackendName, Method
 from handwire.tracking.fusion import fuse
 from handwire.tracking.tracks import Tracks
 from handwire_kernels.arrays import Array
@@ -44,11 +44,14 @@ class Tracker:
         smooth: bool = True,
         mirrored: bool = False,
         intrinsics: Intrinsics | None = None,
+        min_confidence: float | None = None,
         neighbours: int | None = None,
         decay: float | None = None,
         width: int | None = None,
     ) -> None:
-        self._options = Options(method, neighbours=neighbours, decay=decay, width=width)
+        self._options = Options(
+            method, min_confidence=min_confidence, neighbours=neighbours, decay=decay, width=width
+        )
         ColorSettings().overridden_by(self._options)  # refuses bad values now
         self._models = GivenModels(model)
         self._smooth, self._mirrored, self._intrinsics = smooth, mirrored, intrinsics
@@ -112,6 +115,9 @@ class Tracker:
                 found = fuse(found, estimator.detect(frame, scan, Hints(last, found)), width)
             tracked = self._tracks.follow(found[: self._options.max_hands], width, frame.time_s)
             hands = [describe(each, frame, names, self._mirrored) for each in tracked]
+            hands = [
+                each for each in hands if each.confidence >= (self._options.min_confidence or 0)
+            ]
             hands.sort(key=lambda hand: (hand.side, hand.id))
             self._next_index, self._origin_s = (
                 frame.index + 1,

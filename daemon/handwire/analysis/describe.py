@@ -7,9 +7,9 @@ import numpy as np
 
 from handwire.analysis.grip import grip
 from handwire.analysis.outline import silhouette, simplified
-from handwire.depth.views import to_pixels
 from handwire.frame import Frame
 from handwire.result import Hand, Side
+from handwire.support.camera import to_pixels
 from handwire.tracking.track import TrackedHand
 
 OTHER_SIDE: dict[Side, Side] = {"left": "right", "right": "left"}

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from handwire.depth.skeleton import DIGITS
+from handwire.estimators.anatomy import DIGITS
 from handwire.result import Palm, Side
 from handwire_kernels.arrays import F64
 

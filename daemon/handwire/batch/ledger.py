@@ -15,8 +15,8 @@ from pydantic import BaseModel, Field, ValidationError
 
 from handwire.batch.job import SUFFIXES, Job, digest_of
 from handwire.errors import HandwireError, about
-from handwire.files import atomic_write, check_replaceable
-from handwire.signed_png import is_signed
+from handwire.support.files import atomic_write, check_replaceable
+from handwire.support.signed_png import is_signed
 
 SUFFIX = ".job"
 

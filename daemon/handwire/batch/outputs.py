@@ -13,10 +13,10 @@ from handwire.batch.job import Job
 from handwire.batch.resume import Resumption
 from handwire.errors import about
 from handwire.exports import FORMATS, Results
-from handwire.files import open_for_writing
 from handwire.frame import Frame
 from handwire.result import Result
-from handwire.signed_png import encode_png
+from handwire.support.files import open_for_writing
+from handwire.support.signed_png import encode_png
 
 
 class Outputs:

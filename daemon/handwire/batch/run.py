@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING
 
 from handwire.batch.job import STATE_FOLDER, Job, Outcome
 from handwire.errors import HandwireError
-from handwire.parallel import Progress, cores
 from handwire.sources.address import locate
-from handwire.spawned import SpawnedWorker
+from handwire.support.parallel import Progress, cores
+from handwire.support.spawned import SpawnedWorker
 
 if TYPE_CHECKING:
     from handwire.batch.work import JobRunner

@@ -11,10 +11,10 @@ from handwire.batch.ledger import Ledger, locked, set_aside
 from handwire.batch.outputs import Outputs
 from handwire.errors import HandwireError, one_line, require
 from handwire.frame import Frame
-from handwire.parallel import ahead, cores
 from handwire.settings import StreamSettings
 from handwire.sources.address import locate
 from handwire.sources.base import FileSource
+from handwire.support.parallel import ahead, cores
 from handwire.tracker import Tracker
 
 REPORT_S = 0.25

@@ -12,7 +12,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from handwire.bench.timing import to_line
-from handwire.color.context_pipeline import ContextPipeline
+from handwire.estimators.masks.estimator import MaskEstimator
 from handwire.frame import Frame
 from handwire.tracker import Tracker
 from handwire_kernels.cpu import edges, masks
@@ -37,7 +37,7 @@ STAGES: list[tuple[Callable[..., Any], str, Callable[..., int]]] = [
     ),
     (edges.refine, "edges", lambda rows, _, cells: cells.nbytes + rows.size // 24),
     (
-        ContextPipeline.detect,
+        MaskEstimator.detect,
         "outlines",
         lambda _, __, m, ___: m.logits.nbytes + m.hand_bits.nbytes,
     ),

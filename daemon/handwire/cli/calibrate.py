@@ -28,15 +28,15 @@ def calibrate(
 
     If the strokes file does not exist, the frame is saved there for you to paint on.
     """
-    from handwire.color import calibration
-    from handwire.color.model import ColorModel
-    from handwire.color.strokes import read_strokes
-    from handwire.files import check_replaceable
+    from handwire.estimators.masks.model import ColorModel
+    from handwire.evaluation.color_report import before_and_after
     from handwire.models.store import check_output, load_kind, save_model, shipped_path
-    from handwire.reports.color import before_and_after
-    from handwire.signed_png import is_signed, write_png
     from handwire.sources import open_source
     from handwire.sources.base import FileSource
+    from handwire.support.files import check_replaceable
+    from handwire.support.signed_png import is_signed, write_png
+    from handwire.training.masks import calibration
+    from handwire.training.masks.strokes import read_strokes
 
     try:
         opened = open_source(source, fps=fps)

@@ -10,7 +10,7 @@ MARKS = {"ok": "ok", "note": "--", "problem": "!!"}
 
 def doctor(as_json: options.Json = False) -> None:
     """List cameras, GPU, compiler and extras, each problem with its fix."""
-    from handwire.doctor import examine
+    from handwire.service.doctor import examine
 
     findings = list(examine())
     if as_json:

@@ -30,13 +30,14 @@ def evaluate(
     **flags: Any,
 ) -> None:
     """Score a model against labelled data, colour or depth."""
-    from handwire.datasets import color_scores, pose_scores
     from handwire.datasets.color import read_color_datasets
     from handwire.datasets.pose import Overrides, label_files, read_pose_datasets
-    from handwire.files import check_replaceable
-    from handwire.reports import color, pose
+    from handwire.evaluation import color_report as color
+    from handwire.evaluation import color_scores, pose_scores
+    from handwire.evaluation import pose_report as pose
     from handwire.settings import Tracking
-    from handwire.signed_png import is_signed, write_png
+    from handwire.support.files import check_replaceable
+    from handwire.support.signed_png import is_signed, write_png
 
     require(not worst or worst != curve, "--worst and --curve need a file each")
     for picture in filter(None, (worst, curve)):

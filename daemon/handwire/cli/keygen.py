@@ -13,7 +13,7 @@ def keygen(
     """Make a CURVE key pair, for a service or for one client."""
     from zmq.auth.certs import create_certificates
 
-    from handwire.files import check_writable
+    from handwire.support.files import check_writable
 
     for path in (Path(f"{name}.key"), Path(f"{name}.key_secret")):
         require(not os.path.lexists(path), f"{path} exists, and a key is never replaced")

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
-from handwire import choices
+from handwire.support import choices
 
 Command = Callable[..., None]
 

@@ -26,9 +26,9 @@ def install(
     overwrite: Annotated[bool, Option("--overwrite", help="Replace a different unit.")] = False,
 ) -> None:
     """Write a systemd unit, and a settings file if there is none."""
-    from handwire.files import atomic_write
     from handwire.service.config import configure, write_settings
     from handwire.service.unit import SYSTEM_ENDPOINT, unit_text
+    from handwire.support.files import atomic_write
 
     require(system or not user, "--user needs --system")
     home = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")

@@ -29,11 +29,11 @@ def color(
     seed: Seed = 0,
 ) -> None:
     """Train a colour model from folders that hold frames/ and masks/."""
-    from handwire.color.model import ColorModel
-    from handwire.color.settings import ColorSettings
-    from handwire.color.training import ColorTraining, train_color
     from handwire.datasets.color import read_color_datasets
+    from handwire.estimators.forests.settings import ColorSettings
+    from handwire.estimators.masks.model import ColorModel
     from handwire.models.store import check_output, load_kind, save_model, shipped_path
+    from handwire.training.masks.color_model import ColorTraining, train_color
 
     settings = ColorSettings().overridden(neighbours=neighbours, decay=decay, width=width)
     training = ColorTraining(settings, pool_size, single, fit_sides, seed)
@@ -67,10 +67,10 @@ def pose(
 ) -> None:
     """Train a pose model from depth images with labelled joints."""
     from handwire.datasets.pose import Overrides, read_pose_datasets
-    from handwire.depth.model import PoseModel
-    from handwire.depth.training.pose import PoseTraining, train_pose
-    from handwire.depth.training.sip import SipTraining
+    from handwire.estimators.depth.model import PoseModel
     from handwire.models.store import check_output, save_model, shipped_model, shipped_path
+    from handwire.training.depth.pose import PoseTraining, train_pose
+    from handwire.training.depth.sip import SipTraining
 
     dataset = read_pose_datasets(datasets, Overrides.given(intrinsics, side, depth_unit))
     forest = SipTraining(trees, distance == "geodesic", topology == "fixed")

@@ -1,1 +1,1 @@
-"""Labelled data and the metrics that score against it."""
+"""Reads labelled data."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from handwire.datasets.masks import LAST_LABEL, UNSIDED, labels_for, mask_values
 from handwire.errors import about, require
-from handwire.images import list_images, open_image, upright_bgr
+from handwire.support.images import list_images, open_image, upright_bgr
 from handwire_kernels.arrays import U8
 
 

@@ -4,7 +4,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from handwire.errors import require
-from handwire.images import turned_like
+from handwire.support.images import turned_like
 from handwire_kernels.arrays import U8, Array
 
 LAST_LABEL = 4  # 1 left, 2 right, 3 and 4 another person's hands

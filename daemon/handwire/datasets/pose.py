@@ -7,12 +7,12 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 
 from handwire.datasets.pose_labels import read_labels, read_lines
-from handwire.depth.skeleton import DIGITS
-from handwire.depth.views import to_camera
 from handwire.errors import HandwireError, about, require
+from handwire.estimators.anatomy import DIGITS
 from handwire.frame import Frame, Intrinsics, check_size, checked_intrinsics
-from handwire.images import depth_in_mm, open_image
 from handwire.result import Side
+from handwire.support.camera import to_camera
+from handwire.support.images import depth_in_mm, open_image
 from handwire_kernels.arrays import F64, U16
 
 CVAR_CAMERA = (224.5, 230.5, 160.0, 120.0)

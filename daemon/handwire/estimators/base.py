@@ -4,10 +4,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol, get_args
 
-from handwire.choices import Method
 from handwire.errors import require
 from handwire.frame import Frame
 from handwire.result import Side
+from handwire.support.choices import Method
 from handwire_kernels.arrays import F64, I32
 
 Point = tuple[float, float]  # source pixels
@@ -17,6 +17,7 @@ Point = tuple[float, float]  # source pixels
 class Options:
     method: Method = "default"
     max_hands: int = 2
+    min_confidence: float | None = None  # by default each estimator has its own
     # These override the colour forests' own settings.
     neighbours: int | None = None
     decay: float | None = None
@@ -24,6 +25,7 @@ class Options:
 
     def __post_init__(self) -> None:
         require(self.method in get_args(Method), f"no method {self.method!r}: use default or paper")
+        require(0 <= (self.min_confidence or 0) <= 1, "the least confidence must be 0 to 1")
 
 
 @dataclass(slots=True)

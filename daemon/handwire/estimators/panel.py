@@ -3,10 +3,10 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from handwire.estimators.arrays import Model
 from handwire.estimators.base import Estimator, Options
 from handwire.estimators.table import ESTIMATORS, Row
 from handwire.frame import Frame
-from handwire.models.archive import Model
 from handwire_kernels.backend import Backend
 
 

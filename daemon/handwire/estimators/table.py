@@ -4,13 +4,13 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from handwire.color.context_pipeline import ContextPipeline
-from handwire.color.forest_pipeline import ForestPipeline
-from handwire.color.model import ColorModel
-from handwire.depth.model import PoseModel
-from handwire.depth.pipeline import DepthEstimator
+from handwire.estimators.arrays import Model
 from handwire.estimators.base import Estimator, Options
-from handwire.models.archive import Model
+from handwire.estimators.depth.estimator import DepthEstimator
+from handwire.estimators.depth.model import PoseModel
+from handwire.estimators.forests.estimator import ForestEstimator
+from handwire.estimators.masks.estimator import MaskEstimator
+from handwire.estimators.masks.model import ColorModel
 from handwire_kernels.backend import Backend
 
 
@@ -24,8 +24,8 @@ class Row(NamedTuple):
 def _mask_estimator(model: ColorModel, backend: Backend, options: Options) -> Estimator:
     model = replace(model, settings=model.settings.overridden_by(options))
     if model.network and options.method == "default":
-        return ContextPipeline(model, model.network, backend)
-    return ForestPipeline(model, backend, options.method)
+        return MaskEstimator(model, model.network, backend, options)
+    return ForestEstimator(model, backend, options.method)
 
 
 ESTIMATORS = (

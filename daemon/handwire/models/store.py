@@ -6,11 +6,12 @@ from pathlib import Path
 from typing import TypeVar
 
 from handwire.errors import HandwireError, about, require
+from handwire.estimators.arrays import Model
 from handwire.estimators.table import ESTIMATORS
-from handwire.files import check_replaceable
 from handwire.frame import Frame
 from handwire.models import SHIPPED_FOLDER
-from handwire.models.archive import Model, read_archive, write_archive
+from handwire.models.archive import read_archive, write_archive
+from handwire.support.files import check_replaceable
 
 KINDS = {row.model.KIND: row.model for row in ESTIMATORS}
 

@@ -12,7 +12,7 @@ import zstandard
 
 from handwire.errors import HandwireError, require
 from handwire.frame import check_size
-from handwire.images import decode_image, upright_bgr
+from handwire.support.images import decode_image, upright_bgr
 from handwire_client import protocol
 from handwire_kernels.arrays import Array
 

@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 
-from handwire.clock import steady_unix_s
 from handwire.errors import HandwireError, about, require
-from handwire.files import check_writable
 from handwire.recording.images import pack_images
 from handwire.recording.writer import RecordingWriter
+from handwire.support.clock import steady_unix_s
+from handwire.support.files import check_writable
 from handwire_client import Message, Subscriber, protocol
 from handwire_client.feed import Feed
 

@@ -6,7 +6,6 @@ import time
 from contextlib import closing
 from typing import Any
 
-from handwire.clock import Pace
 from handwire.errors import HandwireError, one_line
 from handwire.frame import Frame
 from handwire.service.ring import Ring
@@ -14,6 +13,7 @@ from handwire.service.stage import Stage
 from handwire.service.vitals import Busy, Rate
 from handwire.sources import Source
 from handwire.sources.base import STALL_S, FileSource, LiveSource, SourceStalledError
+from handwire.support.clock import Pace
 from handwire_client import protocol
 
 log = logging.getLogger(__name__)

@@ -13,9 +13,9 @@ from typing import Annotated, Any, Self
 from pydantic import Field, ValidationError
 
 from handwire.errors import HandwireError, about, require
-from handwire.files import check_writable
 from handwire.settings import Opening, Paths, Settings, StreamSettings, Tracking
 from handwire.sources.address import locate, unique_names
+from handwire.support.files import check_writable
 
 VERSION = 1
 MAX_BYTES = 1 << 20

@@ -11,10 +11,10 @@ from typing import Any
 import msgpack
 import zmq
 
-from handwire.binding import bound
 from handwire.errors import HandwireError, one_line, require
 from handwire.service.guard import guarded
 from handwire.service.stage import Producer, Stage
+from handwire.support.binding import bound
 from handwire_client import protocol
 from handwire_client.endpoints import control_endpoint
 

@@ -9,10 +9,10 @@ from typing import Any
 
 import zmq
 
-from handwire.binding import bound
 from handwire.service.audience import Audience
 from handwire.service.config import ServiceSettings
 from handwire.service.guard import guarded
+from handwire.support.binding import bound
 from handwire_client import protocol
 from handwire_client.endpoints import default_endpoint
 

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from handwire.clock import USUAL_PERIOD_S, Pace, Timeline
 from handwire.errors import HandwireError, about, one_line, require
 from handwire.recording.images import unpack_images
 from handwire.recording.reader import Bookmark, Entry, has_frames, read_recording
 from handwire.service.stage import Stage
 from handwire.service.vitals import Busy, Rate
+from handwire.support.clock import USUAL_PERIOD_S, Pace, Timeline
 from handwire_client import protocol
 
 # Of a stream, until the recording's first heartbeat.

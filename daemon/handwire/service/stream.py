@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from handwire.errors import HandwireError, one_line
-from handwire.models.archive import Model
+from handwire.estimators.arrays import Model
 from handwire.models.store import load_model
 from handwire.service.capture import Capture
 from handwire.service.stage import Stage

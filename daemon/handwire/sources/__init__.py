@@ -69,7 +69,7 @@ def _open(
 
 
 def _open_path(address: Address, fps: float | None, depth_unit_mm: float | None) -> FileSource:
-    from handwire.images import ARRAY_SUFFIX, IMAGE_SUFFIXES
+    from handwire.support.images import ARRAY_SUFFIX, IMAGE_SUFFIXES
 
     path = Path(address.target)
     suffix = path.suffix.lower()

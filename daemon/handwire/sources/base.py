@@ -10,10 +10,10 @@ from contextlib import closing
 from dataclasses import replace
 from functools import cached_property
 
-from handwire.clock import Timeline
 from handwire.errors import HandwireError, about
 from handwire.frame import Frame, Intrinsics
 from handwire.sources.address import Address
+from handwire.support.clock import Timeline
 
 log = logging.getLogger(__name__)
 

@@ -14,8 +14,8 @@ import av
 from av.container import InputContainer
 from av.video.stream import VideoStream
 
-from handwire.clock import USUAL_PERIOD_S
 from handwire.errors import HandwireError, require
+from handwire.support.clock import USUAL_PERIOD_S
 
 SKIPPING_FORMATS = ("avi", "flv", "matroska,webm")
 # What those formats may spend on headers: between two frames, on a packet, and on an index entry.

@@ -17,7 +17,7 @@ def sources_in(source: str, out: Path) -> list[str]:
     Images beside the footage are a source too, unless each is the thumbnail of a video. Overlays
     that `process` has written to `out` are left out.
     """
-    from handwire.images import IMAGE_SUFFIXES
+    from handwire.support.images import IMAGE_SUFFIXES
 
     folder = Path(source)
     if locate(source).kind != "path" or not folder.is_dir():

@@ -10,13 +10,13 @@ import av
 from av.container import InputContainer
 from av.video.stream import VideoStream
 
-from handwire.clock import MAX_JITTER_S, Pace, steady_unix_s
 from handwire.errors import HandwireError
 from handwire.frame import Frame
 from handwire.sources.address import Address
 from handwire.sources.base import STALL_S, Arrival, LiveSource, SourceStalledError
 from handwire.sources.pictures import Converter
 from handwire.sources.video import DECODER_OPTIONS, VideoFile, video_track
+from handwire.support.clock import MAX_JITTER_S, Pace, steady_unix_s
 
 OPEN_S = 5.0
 MAX_HELD_PACKETS = 300  # a camera that never sends another key frame is decoded as it comes

@@ -15,9 +15,9 @@ import zmq
 
 from handwire.errors import HandwireError, about, require
 from handwire.frame import MAX_FRAME_BYTES, Frame, check_size
-from handwire.images import decode_image, upright_bgr
 from handwire.sources.base import WAIT_S, Arrival, FileSource, LiveSource, until_stalled
 from handwire.sources.video import VideoFile
+from handwire.support.images import decode_image, upright_bgr
 from handwire_kernels.arrays import F64, U8
 
 ANSWER_MS = 700

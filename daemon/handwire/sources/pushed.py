@@ -7,12 +7,12 @@ from typing import Any
 import msgpack
 import zmq
 
-from handwire.binding import bound
-from handwire.clock import steady_unix_s
 from handwire.errors import HandwireError, require
 from handwire.frame import MAX_FRAME_BYTES, Frame, check_size
 from handwire.sources.address import Address
 from handwire.sources.base import WAIT_S, Arrival, LiveSource
+from handwire.support.binding import bound
+from handwire.support.clock import steady_unix_s
 from handwire_client import protocol
 from handwire_client.endpoints import default_endpoint, push_endpoint
 

@@ -7,7 +7,8 @@ import numpy as np
 
 from handwire.errors import HandwireError, about, require
 from handwire.frame import Frame, check_size
-from handwire.images import (
+from handwire.sources.base import FileSource
+from handwire.support.images import (
     ARRAY_SUFFIX,
     depth_in_mm,
     depth_unit_of,
@@ -16,7 +17,6 @@ from handwire.images import (
     open_image,
     upright_bgr,
 )
-from handwire.sources.base import FileSource
 from handwire_kernels.arrays import Array
 
 STILLS_PER_S = 30.0  # stills carry no time; the service shows them at this pace

@@ -7,13 +7,13 @@ import av
 from av.container import InputContainer
 from av.video.stream import VideoStream
 
-from handwire.clock import USUAL_PERIOD_S
 from handwire.errors import HandwireError, about, require
 from handwire.frame import MAX_SIDE_PIXELS, Frame, check_size, in_millimetres
-from handwire.parallel import cores
 from handwire.sources.base import FileSource
 from handwire.sources.damage import CheckedPackets, DamageError
 from handwire.sources.pictures import Converter
+from handwire.support.clock import USUAL_PERIOD_S
+from handwire.support.parallel import cores
 
 # FFmpeg "plays" text files as pictures of their text.
 TEXT_FORMATS = {"tty", "bin", "xbin", "adf", "idf"}

@@ -10,12 +10,12 @@ from typing import cast
 import av
 import cv2
 
-from handwire.clock import steady_unix_s
 from handwire.errors import HandwireError, require
 from handwire.frame import Frame, check_size
 from handwire.sources.base import Arrival, LiveSource, until_stalled
 from handwire.sources.pictures import Converter
 from handwire.sources.video import DECODER_OPTIONS
+from handwire.support.clock import steady_unix_s
 from handwire_kernels.arrays import U8
 
 START_S = 5.0  # some cameras settle their exposure before the first frame

@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field
 
 from handwire.errors import require
 from handwire.frame import Frame
-from handwire.spawned import SpawnedWorker
+from handwire.support.spawned import SpawnedWorker
 from handwire.viewer.bridge import as_jpeg
 from handwire_client import Client, Control, Keys, protocol
 from handwire_client.endpoints import private_folder
@@ -87,11 +87,11 @@ def _learn(
     frames: list[Frame], strokes: list[Stroke], is_mirrored: bool
 ) -> tuple[bytes, dict[str, Any], U8]:
     """The model's file, and what it finds in the frozen frame."""
-    from handwire.color.calibration import calibrate
-    from handwire.color.model import ColorModel
-    from handwire.color.strokes import BACKGROUND
+    from handwire.estimators.masks.model import ColorModel
     from handwire.models.store import save_model, shipped_model
     from handwire.tracker import Tracker
+    from handwire.training.masks.calibration import calibrate
+    from handwire.training.masks.strokes import BACKGROUND
 
     # A model knows the sides as they are in the picture.
     values = {"left": 1 + is_mirrored, "right": 2 - is_mirrored, "background": BACKGROUND}

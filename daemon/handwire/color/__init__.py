@@ -1,1 +1,0 @@
-"""Left and right hand masks from first-person colour frames."""

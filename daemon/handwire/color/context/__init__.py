@@ -1,1 +1,0 @@
-"""Trains the mask network. Only this package needs PyTorch: the `train` extra."""

@@ -1,1 +1,0 @@
-"""3D joints from depth frames."""

@@ -1,1 +1,0 @@
-"""Trains the detector, the SIP forest and the cascade."""

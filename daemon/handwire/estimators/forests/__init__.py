@@ -1,0 +1,1 @@
+"""Hand masks from colour, by the segmentation paper's forests."""

@@ -1,0 +1,57 @@
+"""Colour frames to hands, by the mask network."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from handwire.estimators.base import Detection, Hints, Mask, Options
+from handwire.estimators.forests.segmenter import forest_pool
+from handwire.estimators.masks.model import ColorModel
+from handwire.estimators.masks.outlines import outlines
+from handwire.estimators.masks.regions import (
+    MIN_CONFIDENCE,
+    NO_HANDS,
+    WARY_CONFIDENCE,
+    find_regions,
+)
+from handwire.frame import Frame
+from handwire_kernels.backend import Backend
+from handwire_kernels.mask_layout import CELLS_ACROSS, CELLS_DOWN, MaskMaps, words_in
+from handwire_kernels.network_layout import Network
+
+MIN_PIECE_CELLS = 2  # smaller pieces and holes are noise
+
+
+class MaskEstimator:
+    joint_names: tuple[str, ...] = ()
+    bones: Sequence[Sequence[int]] = ()
+
+    def __init__(
+        self, model: ColorModel, network: Network, backend: Backend, options: Options
+    ) -> None:
+        usual = MIN_CONFIDENCE if model.is_calibrated else WARY_CONFIDENCE
+        self._floor = usual if options.min_confidence is None else options.min_confidence
+        # Forests from other people's scenes would mislead the network more than help it.
+        pool = forest_pool(model) if model.is_calibrated else None
+        self._kernel = backend.mask_kernel(network, pool)
+        self._earlier = NO_HANDS
+        # Compile now, so that the first hand does not wait for it.
+        outlines(np.zeros((1, words_in(1)), np.uint64), 1, NO_HANDS.owners, 0, 0.0)
+
+    def scan(self, frames: Sequence[Frame]) -> Iterator[MaskMaps]:
+        """A GPU works ahead of the host."""
+        return self._kernel.segment([frame.images["color"] for frame in frames])
+
+    def detect(self, frame: Frame, maps: MaskMaps, hints: Hints) -> list[Detection]:
+        earlier, width = self._earlier if hints.last else NO_HANDS, frame.size[0]
+        self._earlier = found = find_regions(maps.logits, earlier, self._floor)
+        across, down = width / CELLS_ACROSS, len(maps.hand_bits) / CELLS_DOWN
+        min_area = MIN_PIECE_CELLS * across * down
+        detections = []
+        for owner, region in enumerate(found.regions, start=1):
+            if contours := outlines(maps.hand_bits, width, found.owners, owner, min_area):
+                centre = ((region.x + 0.5) * across - 0.5, (region.y + 0.5) * down - 0.5)
+                place, angle = region.placement(across, down)
+                mask = Mask(region.confidence, centre, angle, contours)
+                detections.append(Detection(place, region.leftness, mask))
+        return detections

@@ -1,1 +1,0 @@
-"""Text and pictures that show people how a model does."""

@@ -1,0 +1,1 @@
+"""All that fits a model, calibration included. Nothing that serves imports it."""

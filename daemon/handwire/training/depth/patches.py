@@ -1,0 +1,116 @@
+"""What pose training reads: patches of right hands as the detector would frame them."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Self
+
+import numpy as np
+
+from handwire.datasets.pose import PoseExample
+from handwire.estimators.depth import detection
+from handwire.estimators.depth import views as geometry
+from handwire.estimators.depth.detection import Detector
+from handwire.support.parallel import Progress, on_all_cores
+from handwire.synthetic.rooms import random_rooms, shows
+from handwire.training.depth.detector import true_views
+from handwire_kernels.arrays import F32, F64, I8, Array
+from handwire_kernels.cpu.depth import DepthKernels
+from handwire_kernels.pose_layout import PATCH_SIDE
+
+FRAMES_A_JOB = 1000
+WINDOW_MM = 340  # of a generated room, around the hand, in its own mm
+MAX_MISS_MM = 60  # a view that ends up farther from the hand teaches nothing
+
+
+@dataclass(frozen=True)
+class Patches:
+    pixels: I8  # (n, PATCH_SIDE ** 2)
+    distances: F32  # (n,)
+    joints: F32  # (n, joints, 3) hand mm
+
+    def __len__(self) -> int:
+        return len(self.pixels)
+
+    def __getitem__(self, rows: slice | Array) -> "Patches":
+        return Patches(self.pixels[rows], self.distances[rows], self.joints[rows])
+
+    @classmethod
+    def gather(cls, parts: Iterable["Patches"], most: int, joints: int) -> Self:
+        """Into one allocation, so that the patches are never in memory twice."""
+        pixels = np.empty((most, PATCH_SIDE**2), np.int8)
+        distances, poses = np.empty(most, np.float32), np.empty((most, joints, 3), np.float32)
+        count = 0
+        for part in parts:
+            rows = slice(count, count := count + len(part))
+            pixels[rows], distances[rows], poses[rows] = part.pixels, part.distances, part.joints
+        return cls(pixels[:count], distances[:count], poses[:count])
+
+
+def generated_patches(
+    detector: Detector, count: int, seed: np.random.SeedSequence, progress: Progress
+) -> Iterable[Patches]:
+    """At most `count`: hands that are hidden are left out."""
+    sizes = np.diff([*range(0, count, FRAMES_A_JOB), count]).tolist()
+    jobs = list(zip(sizes, seed.spawn(len(sizes)), strict=True))
+    return on_all_cores(partial(_generate, detector), jobs, "rendering", progress, processes=True)
+
+
+def labelled_patches(
+    detector: Detector,
+    examples: Sequence[PoseExample],
+    copies: int,
+    seed: np.random.SeedSequence,
+    progress: Progress,
+) -> Iterable[Patches]:
+    """Each frame `copies` times: shifted, turned and zoomed anew each time."""
+    step = max(1, FRAMES_A_JOB // copies)
+    chunks = [examples[start : start + step] for start in range(0, len(examples), step)]
+    jobs = list(zip(chunks, seed.spawn(len(chunks)), strict=True))
+    return on_all_cores(partial(_read, detector, copies), jobs, "reading", progress, processes=True)
+
+
+def _generate(detector: Detector, job: tuple[int, np.random.SeedSequence]) -> Patches:
+    random, kernel, parts = np.random.default_rng(job[1]), DepthKernels(), []
+    for room in random_rooms(job[0], random, spread=0):  # a view looks straight at its hand anyway
+        hand = room.hands[0]
+        depth = hand.joints_mm[:, 2].mean()
+        pixel_mm = max(depth / random.uniform(220, 500), hand.size * random.uniform(1.7, 2.6))
+        side = round(WINDOW_MM * hand.size / pixel_mm)
+        camera = (depth / pixel_mm, depth / pixel_mm, side / 2, side / 2)
+        depth_mm, labels = room.render(camera, (side, side), random)
+        if random.random() < 0.1:  # at the edge of the frame
+            np.rot90(depth_mm, int(random.integers(4)))[
+                : round(side * random.uniform(0.1, 0.35))
+            ] = 0
+        if shows(hand, labels == 1, camera):
+            kernel.load(depth_mm[None], camera)
+            views = geometry.jittered(true_views([hand]), 7, 0.2, 0.08, random)
+            views = detection.followed(kernel, [detector.verifier], views)
+            parts.append(_cut(kernel, views, hand.joints_mm, hand.is_left, random))
+    return Patches.gather(parts, job[0], 21)
+
+
+def _read(
+    detector: Detector, copies: int, job: tuple[Sequence[PoseExample], np.random.SeedSequence]
+) -> Patches:
+    random, kernel, parts = np.random.default_rng(job[1]), DepthKernels(), []
+    for example in job[0]:
+        kernel.load(example.frame().images["depth_mm"][None], example.camera)
+        start = geometry.aimed(example.joints_mm.mean(axis=0)[None], np.eye(3)[1:2], np.ones(1))
+        views = detection.followed(
+            kernel, [*[detector.aligner] * 3, detector.verifier], start
+        ).repeat(copies)
+        parts.append(_cut(kernel, views, example.joints_mm, example.side == "left", random))
+    return Patches.gather(parts, len(job[0]) * copies, len(job[0][0].joints_mm))
+
+
+def _cut(
+    kernel: DepthKernels, views: Array, joints_mm: F64, is_left: bool, random: np.random.Generator
+) -> Patches:
+    views = geometry.jittered(views, 4, 0.12, 0.05, random)
+    if is_left:
+        views = geometry.mirrored(views)
+    joints = geometry.into_view(views, joints_mm)
+    is_near = np.linalg.norm(joints.mean(axis=1), axis=1) < MAX_MISS_MM
+    return Patches(kernel.sample(views[is_near]), views["distance"][is_near], joints[is_near])

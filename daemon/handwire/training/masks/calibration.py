@@ -1,0 +1,138 @@
+"""Adapts a colour model to one wearer and place, with no masks drawn."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+
+from handwire.errors import require
+from handwire.estimators.forests.segmenter import shrink
+from handwire.estimators.masks.model import ColorModel
+from handwire.frame import Frame
+from handwire.support.parallel import Progress, no_progress
+from handwire.tracker import Tracker
+from handwire.training.masks.color_model import ColorTraining, train_color
+from handwire.training.masks.strokes import BACKGROUND, fill_strokes
+from handwire_kernels.arrays import U8
+
+NEEDS_COLOR = "calibration is for colour, but the source is depth"
+FRAMES = 6
+LABELLING_WIDTH = 640
+# Each frame is looked at in these ways and their mirror images, and the answers vote.
+ZOOMS = (1.0, 0.85, 1.15)
+BEHIND_M = 0.08  # what lies this far behind the hands is background
+SWAPPED = np.array([0, 2, 1, BACKGROUND], np.uint8)
+FAINT_CONFIDENCE = 0.6
+MIN_AGREEMENT = 0.85  # of the base model with the strokes, for it to label the other frames
+REPEATS = 3  # of a painted frame, so that training on it alone lasts long enough to change sides
+
+
+@dataclass(frozen=True)
+class ModelLabelled:
+    name: str
+    bgr: U8
+    labels: U8
+
+    def load(self) -> tuple[U8, U8]:
+        return self.bgr, self.labels
+
+
+def spread_over(frames: Iterable[Frame], seconds: float) -> list[Frame]:
+    """FRAMES of the first `seconds`, or of all if there is less, holding only a few at a time."""
+    kept: list[Frame] = []
+    stride = 1
+    for index, frame in enumerate(frames):
+        require(frame.color is not None, NEEDS_COLOR)
+        if kept and frame.time_s - kept[0].time_s > seconds:
+            break
+        if index % stride == 0:
+            kept.append(frame)
+        if len(kept) > 3 * FRAMES:
+            kept, stride = kept[::2], 2 * stride
+    return [
+        kept[i] for i in np.linspace(0, len(kept) - 1, min(FRAMES, len(kept))).round().astype(int)
+    ]
+
+
+def calibrate(
+    frames: Sequence[Frame],
+    base: ColorModel,
+    strokes: tuple[U8, U8] | None = None,
+    progress: Progress = no_progress,
+    *,
+    mirrored: bool = False,
+) -> ColorModel:
+    """Return `base` adapted to these frames. `strokes` is a frame, and the strokes on it."""
+    # Models learn sides as they look, and the tracker swaps them for a mirrored picture.
+    sketches = [(strokes[0], SWAPPED[strokes[1]] if mirrored else strokes[1])] if strokes else []
+    if not strokes and frames[0].depth_mm is not None:
+        with Tracker(backend="cpu") as tracker:
+            sketches = list(filter(None, (_sketch_from_depth(tracker, f) for f in frames[::2])))
+    unsketched = [
+        frame.images["color"]
+        for frame in frames
+        if not any(np.array_equal(frame.images["color"], bgr) for bgr, _ in sketches)
+    ]
+    # Strokes vouch that hands are there, so faint ones count.
+    floor = FAINT_CONFIDENCE if sketches else None
+    with Tracker(base, backend="cpu", min_confidence=floor) as tracker:
+        guesses = [_by_vote(tracker, bgr) for bgr, _ in sketches]
+    given = [_corrected(guess, each) for guess, (_, each) in zip(guesses, sketches, strict=True)]
+    # A model that has learnt one frame is a worse judge of the others than one that was right.
+    teacher = base
+    if any(_agreement(*pair) < MIN_AGREEMENT for pair in zip(guesses, given, strict=True)):
+        teacher = train_color(given * REPEATS, ColorTraining(pool_size=len(given)), base, progress)
+
+    with Tracker(teacher, backend="cpu", min_confidence=floor) as tracker:
+        voted = [_by_vote(tracker, bgr) for bgr in unsketched]
+    examples = given + [example for example in voted if example.labels.any()]
+    require(
+        given or len(examples) >= len(frames) / 2,
+        "too few hands were found to learn from; keep both in view, or give --strokes",
+    )
+    return train_color(examples, ColorTraining(), base, progress)
+
+
+def _corrected(guess: ModelLabelled, strokes: U8) -> ModelLabelled:
+    fitted = cv2.resize(strokes, guess.bgr.shape[1::-1], interpolation=cv2.INTER_NEAREST_EXACT)
+    return replace(guess, labels=fill_strokes(guess.bgr, np.asarray(fitted), guess.labels))
+
+
+def _agreement(one: ModelLabelled, other: ModelLabelled) -> float:
+    either = (one.labels > 0) | (other.labels > 0)
+    return float(np.mean(one.labels[either] == other.labels[either])) if either.any() else 1.0
+
+
+def _sketch_from_depth(tracker: Tracker, frame: Frame) -> tuple[U8, U8] | None:
+    """Skeletons stand in for strokes."""
+    depth_mm = frame.images["depth_mm"]
+    result = tracker.process(Frame(None, depth_mm, frame.intrinsics, still=True))
+    if not result.hands:
+        return None
+    farthest_m = max(hand.joints[:, 2].max() for hand in result.hands if hand.joints is not None)
+    strokes = np.asarray(cv2.erode(result.mask, np.ones((5, 5), np.uint8)), np.uint8)
+    strokes[depth_mm > 1000 * (farthest_m + BEHIND_M)] = BACKGROUND
+    return (frame.images["color"], strokes) if (strokes % BACKGROUND).any() else None
+
+
+def _by_vote(tracker: Tracker, frame: U8) -> ModelLabelled:
+    bgr = shrink(frame, LABELLING_WIDTH)
+    size = bgr.shape[1::-1]
+    votes = np.zeros((3, *bgr.shape[:2]), np.uint8)
+    for zoom in ZOOMS:
+        warp = cv2.getRotationMatrix2D((size[0] / 2, size[1] - 1), 0, zoom)
+        view = np.asarray(
+            cv2.warpAffine(bgr, warp, size, borderMode=cv2.BORDER_REPLICATE), np.uint8
+        )
+        plain, mirrored = (
+            tracker.process(Frame(each, still=True)).mask for each in (view, view[:, ::-1].copy())
+        )
+        for mask in (plain, SWAPPED[mirrored[:, ::-1]]):
+            # What a zoomed view does not show gets no vote.
+            back = cv2.warpAffine(
+                mask, warp, size, flags=cv2.INTER_NEAREST | cv2.WARP_INVERSE_MAP, borderValue=(255,)
+            )
+            votes += back == np.arange(3)[:, None, None]
+    labels = (1 + votes[1:].argmax(axis=0)) * (votes[1] + votes[2] >= votes[0])
+    return ModelLabelled("voted", bgr, labels.astype(np.uint8))
