@@ -10,6 +10,7 @@ from handwire.errors import require
 from handwire.estimators.forests.segmenter import shrink
 from handwire.estimators.masks.model import ColorModel
 from handwire.frame import Frame
+from handwire.result import MASK_VALUES
 from handwire.support.parallel import Progress, no_progress
 from handwire.tracker import Tracker
 from handwire.training.masks.color_model import ColorTraining, train_color
@@ -74,17 +75,15 @@ def calibrate(
         for frame in frames
         if not any(np.array_equal(frame.images["color"], bgr) for bgr, _ in sketches)
     ]
-    # Strokes vouch that hands are there, so faint ones count.
-    floor = FAINT_CONFIDENCE if sketches else None
-    with Tracker(base, backend="cpu", min_confidence=floor) as tracker:
+    with Tracker(base, backend="cpu") as tracker:
         guesses = [_by_vote(tracker, bgr) for bgr, _ in sketches]
-    given = [_corrected(guess, each) for guess, (_, each) in zip(guesses, sketches, strict=True)]
+    given = [_corrected(guess, s, base) for guess, (_, s) in zip(guesses, sketches, strict=True)]
     # A model that has learnt one frame is a worse judge of the others than one that was right.
     teacher = base
     if any(_agreement(*pair) < MIN_AGREEMENT for pair in zip(guesses, given, strict=True)):
         teacher = train_color(given * REPEATS, ColorTraining(pool_size=len(given)), base, progress)
 
-    with Tracker(teacher, backend="cpu", min_confidence=floor) as tracker:
+    with Tracker(teacher, backend="cpu") as tracker:
         voted = [_by_vote(tracker, bgr) for bgr in unsketched]
     examples = given + [example for example in voted if example.labels.any()]
     require(
@@ -94,9 +93,20 @@ def calibrate(
     return train_color(examples, ColorTraining(), base, progress)
 
 
-def _corrected(guess: ModelLabelled, strokes: U8) -> ModelLabelled:
-    fitted = cv2.resize(strokes, guess.bgr.shape[1::-1], interpolation=cv2.INTER_NEAREST_EXACT)
-    return replace(guess, labels=fill_strokes(guess.bgr, np.asarray(fitted), guess.labels))
+def _corrected(guess: ModelLabelled, painted: U8, base: ColorModel) -> ModelLabelled:
+    size = guess.bgr.shape[1::-1]
+    strokes = np.asarray(cv2.resize(painted, size, interpolation=cv2.INTER_NEAREST_EXACT), np.uint8)
+    # A hand too faint to report still has a good outline, and a stroke along it vouches for it.
+    with Tracker(base, backend="cpu", min_confidence=FAINT_CONFIDENCE) as tracker:
+        faint = _by_vote(tracker, guess.bgr).labels
+    labels = guess.labels.copy()
+    for side in MASK_VALUES.values():
+        is_stroke = strokes == side
+        if is_stroke.any() and np.mean(labels[is_stroke] == side) < 0.5 < np.mean(
+            faint[is_stroke] == side
+        ):
+            labels[faint == side] = side
+    return replace(guess, labels=fill_strokes(guess.bgr, strokes, labels))
 
 
 def _agreement(one: ModelLabelled, other: ModelLabelled) -> float:
