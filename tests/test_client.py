@@ -95,7 +95,7 @@ def test_latest_is_fresh_after_a_pause_longer_than_any_queue(serve, endpoint, co
 
 @given(st.lists(st.tuples(st.sampled_from("ab"), st.booleans(), st.booleans()), max_size=30))
 def test_whatever_is_lost_a_mask_belongs_to_its_result(frames):
-    feed, bundles, whole = Feed(masks=True, frames=False), [], []
+    feed, bundles, whole = Feed(["hands", "masks"]), [], []
     for index, (stream, has_result, has_mask) in enumerate(frames):
         for kind in ["hands"] * has_result + ["masks"] * has_mask:
             bundles += feed.take(Message(kind, {"stream": stream, "frame": index}))

@@ -5,16 +5,19 @@ import os
 import socket
 import subprocess
 import sys
+import threading
+import time
 import urllib.request
 from dataclasses import replace
 
+import numpy as np
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from handwire.models.store import save_model, shipped_path
 from handwire.synthetic.scene import GeneratedExample
 from handwire.training.masks.color_model import ColorTraining, train_color
-from handwire_client import Client, Control, Keys, ServiceError, Subscriber
+from handwire_client import Client, Control, Keys, Pusher, ServiceError, Subscriber
 from helpers import await_log, eventually, free_port, json_lines, refusal, run, succeed
 
 
@@ -68,6 +71,55 @@ def test_a_model_is_swapped_with_no_frame_lost(
             results.append(client.receive())
     assert not any(each.missed or each.restarted for each in results)
     assert control.streams()["generated"]["models"] == {"color": "blind.npz"}
+    assert "color: blind.npz" in succeed("status", "--connect", endpoint)
+    succeed("swap", "--shipped", "--connect", endpoint)
+    assert control.streams()["generated"]["models"] == {"color": "shipped"}
+    with Client(endpoint, timeout_s=30) as client:
+        assert len(client.receive().hands) == 2
+
+
+def test_a_stream_that_has_ended_takes_no_model(serve, control, blind_model):
+    serve("generated:1", "push:cam")
+    eventually(lambda: control.streams()["generated"]["state"] == "ended")
+    with pytest.raises(ServiceError, match="generated has ended"):
+        control.swap_model(blind_model, "generated")
+    control.swap_model(blind_model)
+    models = {name: each["models"]["color"] for name, each in control.streams().items()}
+    assert models == {"generated": "shipped", "cam": "blind.npz"}
+
+
+def test_a_refused_reload_leaves_the_frame_in_the_worker_alone(serve, endpoint, control, tmp_path):
+    path, jam = tmp_path / "s.toml", tmp_path / "jam"
+    text = "publish_frames = true\n[streams.a]\nsource = 'push:a'\n[streams.b]\nsource = 'push:b'\n"
+    path.write_text(text)
+    faults = f"def wait():\n open('{jam}', 'a').close()\n"
+    faults += f" while os.path.exists('{jam}'): time.sleep(0.01)\n"
+    faults += "before_each_frame(lambda frame: frame.index or wait())"
+    serve("--config", path, "--wait-for", 1, faults=faults)
+    with Client(endpoint, frames=True, timeout_s=30) as client, Pusher("a", endpoint) as pusher:
+        pusher.push(np.zeros((36, 64, 3), np.uint8))
+        eventually(jam.exists)
+        path.write_text(text + "decay = 7.0")  # a's new worker is ready before b's is refused
+        with pytest.raises(ServiceError, match="decay"):
+            control.reload()
+        for _ in range(20):
+            pusher.push(np.full((36, 64, 3), 99, np.uint8))
+            time.sleep(0.01)
+        jam.unlink()
+        first = client.receive()
+    assert (first.frame, first.color.max()) == (0, 0)
+
+
+def test_a_client_waits_for_a_service_behind_a_tunnel_that_hangs_up():
+    with (
+        socket.create_server(("127.0.0.1", 0)) as tunnel,
+        Subscriber(f"tcp://127.0.0.1:{tunnel.getsockname()[1]}") as subscriber,
+    ):
+        hang_up = lambda: [tunnel.accept()[0].close() for _ in range(12)]  # noqa: E731
+        (hanging_up := threading.Thread(target=hang_up, daemon=True)).start()
+        while hanging_up.is_alive():
+            with pytest.raises(TimeoutError):
+                subscriber.receive(0.1)
 
 
 def test_settings_are_reloaded_whole_or_not_at_all(serve, endpoint, control, tmp_path):
@@ -150,19 +202,31 @@ def test_keys_admit_only_the_listed_and_a_subscriber_cannot_control(start, tmp_p
     service = start("serve", "generated:", "--bind", everywhere, "--speed", 0.3, *secret, *allowed)
     await_log(service, "serving")
 
-    def keys(name):
-        return Keys(tmp_path / f"{name}.key_secret", tmp_path / "service.key")
+    def keys(name, service="service"):
+        return Keys(tmp_path / f"{name}.key_secret", tmp_path / f"{service}.key")
 
-    with Subscriber(endpoint) as plain, Subscriber(endpoint, keys=keys("stranger")) as stranger:
-        with Client(endpoint, keys=keys("friends/reader"), timeout_s=30) as reader:
-            assert all(reader.receive().hands for _ in range(5))
-        for outsider in (plain, stranger):
-            with pytest.raises(TimeoutError):
-                outsider.receive(0.1)
+    with Client(endpoint, keys=keys("friends/reader"), timeout_s=30) as reader:
+        assert all(reader.receive().hands for _ in range(5))
+    for given, heard, logged in [
+        (None, "needs keys", "it has no keys"),
+        (keys("stranger"), "does not list this key", "its key is not listed"),
+        (keys("admin", "stranger"), "has another key", "is not this service's key"),
+    ]:
+        for kind in (Subscriber, Client):
+            with (
+                kind(endpoint, keys=given) as outsider,
+                pytest.raises(PermissionError, match=heard),
+            ):
+                outsider.receive(30)
+        assert "a client of the stream was refused" in await_log(service, logged)
+    wrong = ["--key", tmp_path / "admin.key_secret", "--service-key", tmp_path / "stranger.key"]
+    for command in ("listen", "status"):
+        assert "check --service-key" in refusal(command, "--connect", endpoint, *wrong)
+    await_log(service, "a client of the control port was refused")
     with Control(endpoint, keys=keys("admin"), timeout_s=30) as admin:
         assert admin.status()["healthy"]
-    reader = Control(endpoint, keys=keys("friends/reader"), timeout_s=0.5)
-    with reader, pytest.raises(TimeoutError):
+    reader = Control(endpoint, keys=keys("friends/reader"), timeout_s=30)
+    with reader, pytest.raises(PermissionError, match="--allow-control"):
         reader.status()
     succeed("status", "--connect", endpoint)  # its own user needs no key
     service.terminate()

@@ -15,7 +15,7 @@ from handwire.recording.images import pack_images
 from handwire.recording.reader import read_recording
 from handwire.recording.recorder import Tally
 from handwire.recording.writer import RecordingWriter
-from handwire_client import Client, Message, Subscriber
+from handwire_client import Client, Message, Subscriber, protocol
 from helpers import TESTS, await_log, eventually, json_lines, refusal, succeed
 
 ALL = ["--every-frame", "--wait-for", 1, "--speed", 0]
@@ -125,7 +125,7 @@ def test_all_but_the_last_second_survives(serve, start, endpoint, control, tmp_p
 
 
 def test_gaps_are_counted(caplog):
-    tally = Tally(frames=True)
+    tally = Tally(["hands", "masks", "frames"])
     for frame, kinds in [(3, "hmf"), (4, "hm"), (7, "hmf"), (0, "hmf")]:
         for kind in ("hands", "masks", "frames")[: len(kinds)]:
             tally.count(Message(kind, {"stream": "cam", "frame": frame}))
@@ -147,6 +147,29 @@ def test_start_end_loop_and_speed(start, endpoint, tmp_path):
     late = start("replay", path, "--bind", f"{endpoint}2", "--start", 9)
     assert "the last is at 2.9 s" in late.communicate()[1]
     assert "record with --frames" in refusal("process", f"{path},stream=cam", "--out", tmp_path)
+
+
+def test_a_loop_reads_up_to_its_start_only_once(start, endpoint, tmp_path):
+    path = write_results(tmp_path / "long.mcap", 300)
+    start("replay", path, "--bind", endpoint, "--start", 29.15, "--loop", "--wait-for", 1)
+    with Client(endpoint, timeout_s=30) as client:
+        results = [client.receive()]
+        with path.open("r+b") as file:  # reading this again would fail
+            file.seek(200)
+            file.write(bytes(path.stat().st_size // 2))
+        results += [client.receive() for _ in range(17)]
+    assert [result.frame for result in results] == list(range(292, 310))
+
+
+def test_a_new_topic_is_one_row(start, endpoint, tmp_path, monkeypatch):
+    row = "protocol.FrameTopic(lambda result, frame: {'count': len(result.hands)})"
+    faults = f"from handwire_client import protocol; protocol.FRAME_TOPICS['counts'] = {row}"
+    monkeypatch.setitem(protocol.FRAME_TOPICS, "counts", eval(row))
+    start("serve", "generated:2", "--bind", endpoint, *ALL, faults=faults)
+    assert start("record", tmp_path / "a.mcap", "--connect", endpoint, faults=faults).wait(60) == 0
+    start("replay", tmp_path / "a.mcap", "--bind", f"{endpoint}2", *ALL, faults=faults)
+    bodies = [body for kind, body in heard(f"{endpoint}2", topics=["counts"]) if kind == "counts"]
+    assert [(body["frame"], body["count"]) for body in bodies] == [(0, 2), (1, 2)]
 
 
 def test_memory_does_not_grow_with_length(tmp_path):

@@ -12,7 +12,7 @@ from typing import Self
 import zmq
 
 from handwire_client import protocol
-from handwire_client.feed import Bundle, Feed
+from handwire_client.feed import Bundle, Feed, GapCounter
 from handwire_client.keys import Keys
 from handwire_client.results import Result
 from handwire_client.subscriber import Subscriber
@@ -26,7 +26,7 @@ class _Service:
     subscriber: Subscriber
     feed: Feed
     heard_s: float = -math.inf
-    given: dict[str, tuple[int, int]] = field(default_factory=dict)  # each stream's run and frame
+    gaps: GapCounter = field(default_factory=GapCounter)
 
 
 class Client:
@@ -53,7 +53,7 @@ class Client:
             subscriber = Subscriber(
                 endpoint, masks=masks, frames=frames, heartbeats=True, streams=streams, keys=keys
             )
-            feed = Feed(streams, masks=masks, frames=frames)
+            feed = Feed(subscriber.kinds, streams)
             self._services[subscriber.socket] = _Service(subscriber, feed)
             self._poller.register(subscriber.socket, zmq.POLLIN)
         self._ready: deque[tuple[_Service, Bundle]] = deque()
@@ -64,7 +64,10 @@ class Client:
             threading.Thread(target=self._keep_sweeping, daemon=True).start()
 
     def receive(self, timeout_s: float | None = None) -> Result:
-        """Raises `TimeoutError`; at the end, `EOFError`, or `ServiceError` if a source failed."""
+        """Raises `TimeoutError`; at the end `EOFError`, or `ServiceError` if a source failed.
+
+        Raises `PermissionError` if a service refuses the keys.
+        """
         for wait_s in self._waits(self._timeout_s if timeout_s is None else timeout_s):
             if self._await_result(wait_s):
                 break
@@ -133,6 +136,7 @@ class Client:
                 raise EOFError("the client is closed")
             if self._latest:
                 self._sweep()
+            self._check_admission()
             feeds = [service.feed for service in self._services.values()]
             while not self._ready:
                 if all(feed.is_finished for feed in feeds):
@@ -143,6 +147,12 @@ class Client:
                     return False
                 wait_s = 0
             return True
+
+    def _check_admission(self) -> None:
+        now_s = time.monotonic()
+        for service in self._services.values():
+            if now_s - service.heard_s > protocol.GONE_S:
+                service.subscriber.admission.check()
 
     def _read(self, wait_s: float) -> bool:
         readable = self._poller.poll(math.ceil(1000 * wait_s))
@@ -184,10 +194,7 @@ class Client:
             service, bundle = self._ready.popleft()
         result = Result.from_body(bundle.bodies[protocol.HANDS])
         result.endpoint = service.subscriber.endpoint
-        run, frame = service.given.get(bundle.stream, (bundle.run, bundle.frame - 1))
-        service.given[bundle.stream] = (bundle.run, bundle.frame)
-        result.restarted = run != bundle.run
-        result.missed = 0 if result.restarted else bundle.frame - frame - 1
+        result.missed, result.restarted = service.gaps.before(bundle)
         if mask := bundle.bodies.get(protocol.MASKS):
             result.mask = protocol.decode_mask(mask)
         if images := bundle.bodies.get(protocol.FRAMES):

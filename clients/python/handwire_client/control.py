@@ -12,7 +12,10 @@ CHANGE_S = 120.0  # a new model may have kernels to compile
 
 
 class Control(Requester):
-    """Each call raises `TimeoutError` with no service, and `ServiceError` on a refusal."""
+    """A call raises `TimeoutError` with no service, and `ServiceError` on a refusal.
+
+    It raises `PermissionError` if the service refuses the keys.
+    """
 
     def __init__(
         self, endpoint: str | None = None, *, keys: Keys | None = None, timeout_s: float = 2.0
@@ -36,6 +39,10 @@ class Control(Requester):
     def swap_model(self, path: str | PathLike[str], stream: str | None = None) -> None:
         """The service reads the file. With no `stream`, all that can use the model get it."""
         self._command("swap_model", CHANGE_S, path=str(Path(path).absolute()), stream=stream)
+
+    def restore_model(self, kind: str | None = None, stream: str | None = None) -> None:
+        """Go back to the shipped model of `kind`, such as "color", or of every kind."""
+        self._command("restore_model", CHANGE_S, kind=kind, stream=stream)
 
     def reload(self) -> None:
         """Read the settings file and the models again."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from handwire_client import protocol
 from handwire_client.protocol import Message
@@ -18,9 +18,29 @@ class Bundle:
     bodies: dict[str, dict[str, Any]] = field(default_factory=dict)  # by kind
 
 
+class Gap(NamedTuple):
+    missed: int  # frames since the stream's last
+    restarted: bool  # its frame numbers have begun again, so `missed` is unknown and 0
+
+
+class GapCounter:
+    """Tells what lies between each frame that it is shown and the last of the same stream."""
+
+    def __init__(self) -> None:
+        self._last: dict[str, tuple[int, int]] = {}  # each stream's run and frame
+
+    def before(self, bundle: Bundle) -> Gap:
+        run, frame = self._last.get(bundle.stream, (bundle.run, bundle.frame - 1))
+        self._last[bundle.stream] = bundle.run, bundle.frame
+        return Gap(bundle.frame - frame - 1, False) if run == bundle.run else Gap(0, True)
+
+
 class Feed:
-    def __init__(self, streams: Sequence[str] = (), *, masks: bool, frames: bool) -> None:
-        self._followed, self._masks, self._frames = streams, masks, frames
+    """`kinds` are the per-frame topics that are subscribed to, as `Subscriber.kinds` lists them."""
+
+    def __init__(self, kinds: Sequence[str], streams: Sequence[str] = ()) -> None:
+        self._kinds, self._followed = kinds, streams
+        self._plain_kinds = [kind for kind in kinds if not protocol.FRAME_TOPICS[kind].has_images]
         self.heartbeat: dict[str, Any] | None = None
         self.states: dict[str, str] = {}
         self.is_stopped = False
@@ -47,13 +67,13 @@ class Feed:
             self._open[stream] = self._begin(stream, body["frame"])
         if (bundle := self._open.get(stream)) and bundle.frame == body["frame"]:
             bundle.bodies[kind] = body
-            if kind == self._last_kind():
+            if kind == self._due_kinds(if_unknown=True)[-1]:
                 yield from self._close([stream])
 
-    def _last_kind(self) -> str:
-        if self._frames and (not self.heartbeat or self.heartbeat["publishes_frames"]):
-            return protocol.FRAMES
-        return protocol.MASKS if self._masks else protocol.HANDS
+    def _due_kinds(self, *, if_unknown: bool) -> Sequence[str]:
+        """Return the kinds that make a whole frame. A heartbeat tells whether images are sent."""
+        has_images = self.heartbeat["publishes_frames"] if self.heartbeat else if_unknown
+        return self._kinds if has_images else self._plain_kinds
 
     def _begin(self, stream: str, frame: int) -> Bundle:
         last, session = self._last.get(stream), self.heartbeat and self.heartbeat["session"]
@@ -69,9 +89,7 @@ class Feed:
 
     def _close(self, streams: list[str]) -> Iterator[Bundle]:
         """A frame that lost a part counts as missed: who asks for masks always gets them."""
-        needed = {protocol.MASKS} if self._masks else set()
-        if self._frames and self.heartbeat and self.heartbeat["publishes_frames"]:
-            needed.add(protocol.FRAMES)
+        needed = set(self._due_kinds(if_unknown=False))
         for stream in streams:
             bundle = self._open.pop(stream, None)
             if bundle and needed <= bundle.bodies.keys():

@@ -1,5 +1,6 @@
 """Topics and encodings. `docs/protocol.md` is the specification."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import msgpack
@@ -13,12 +14,28 @@ MASKS = "masks"
 FRAMES = "frames"
 STATUS = "status"
 HEARTBEAT = "heartbeat"
-FRAME_KINDS = (HANDS, MASKS, FRAMES)  # one frame's messages, in the order that they are sent
 
 HEARTBEAT_S = 0.5
 GONE_S = 2.0  # of silence, after which a service counts as gone
 FINAL_STATES = ("ended", "failed")
 MAX_SIDE_PIXELS = 8192
+
+
+class FrameTopic(NamedTuple):
+    """A message that is sent for every frame. Each has `frame` and `time`."""
+
+    body: Callable[[Any, Any], dict[str, Any]]  # made from the service's `Result` and `Frame`
+    keys: tuple[str, ...] = ()  # without which a recorded message counts as damaged
+    has_images: bool = False  # it needs --publish-frames
+
+
+# In the order that they are sent. A new row is published, recorded, replayed and offered to
+# `Subscriber(topics=...)` with no other change.
+FRAME_TOPICS = {
+    HANDS: FrameTopic(lambda result, frame: result.to_dict()),
+    MASKS: FrameTopic(lambda result, frame: encode_mask(result.mask)),
+    FRAMES: FrameTopic(lambda result, frame: frame.to_body(), ("intrinsics", "still"), True),
+}
 
 
 class ServiceError(Exception):

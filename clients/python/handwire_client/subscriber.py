@@ -1,6 +1,6 @@
 """Receives a service's messages as they are on the wire."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import zmq
 
@@ -24,18 +24,26 @@ class Subscriber(Connection):
         heartbeats: bool = False,
         streams: Sequence[str] = (),
         keys: Keys | None = None,
+        topics: Iterable[str] = (),
     ) -> None:
+        """`topics` names per-frame topics to receive besides `hands`, as `masks=True` does."""
         self.endpoint = endpoint or default_endpoint()
-        queued = QUEUED_WITH_FRAMES if frames else QUEUED
+        wanted = {protocol.HANDS, *topics, *[protocol.MASKS] * masks, *[protocol.FRAMES] * frames}
+        if unknown := wanted - protocol.FRAME_TOPICS.keys():
+            raise ValueError(f"no such topic: {', '.join(sorted(unknown))}")
+        self.kinds = [kind for kind in protocol.FRAME_TOPICS if kind in wanted]
+        has_images = any(protocol.FRAME_TOPICS[kind].has_images for kind in self.kinds)
+        queued = QUEUED_WITH_FRAMES if has_images else QUEUED
         super().__init__(zmq.SUB, self.endpoint, keys, {zmq.RCVHWM: queued})
         for kind in [protocol.STATUS] + [protocol.HEARTBEAT] * heartbeats:
             self.socket.subscribe(protocol.topic(kind))
-        for kind in [protocol.FRAMES] * frames + [protocol.MASKS] * masks + [protocol.HANDS]:
+        for kind in reversed(self.kinds):  # so that the first result comes with all its parts
             for stream in streams or [""]:
                 self.socket.subscribe(protocol.topic(kind, stream))
 
     def receive(self, timeout_s: float | None = None) -> Message:
-        if timeout_s is not None and not self.socket.poll(round(timeout_s * 1000)):
+        """Raises `TimeoutError`, or `PermissionError` if the service refuses the keys."""
+        if not int(self.socket.events) & zmq.POLLIN and not self._await(zmq.POLLIN, timeout_s):
             raise TimeoutError(f"nothing from {self.endpoint} in {timeout_s} s")
         return protocol.decode(self.socket.recv_multipart())
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Exit, Option
 
 from handwire.cli import options, terminal
-from handwire.errors import HandwireError
+from handwire.errors import HandwireError, require
 
 if TYPE_CHECKING:
     from handwire_client import Control
@@ -26,16 +26,21 @@ def status(as_json: options.Json = False, **flags: Any) -> None:
 
 @options.takes(options.CLIENT)
 def swap(
-    model: Annotated[Path, Argument(help="A colour or pose model.")],
+    model: Annotated[Path | None, Argument(help="A colour or pose model.")] = None,
+    shipped: Annotated[bool, Option("--shipped", help="Go back to the shipped models.")] = False,
     stream: Annotated[
         str | None, Option(metavar="NAME", help="Default: all that can use it.")
     ] = None,
     **flags: Any,
 ) -> None:
     """Give the running service another model, with no frame lost."""
+    require(bool(model) != shipped, "give either a MODEL or --shipped")
     with _control(flags) as control:
-        control.swap_model(model, stream)
-    print(f"{model} is in use until the next reload or restart.")
+        if model:
+            control.swap_model(model, stream)
+        else:
+            control.restore_model(stream=stream)
+    print(f"{model or 'The shipped model'} is in use until the next reload or restart.")
 
 
 @options.takes(options.CLIENT)

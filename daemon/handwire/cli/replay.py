@@ -25,6 +25,6 @@ def replay(
     excerpt = Excerpt(start, math.inf if end is None else end, loop)
     serve(
         service_settings(flags),
-        lambda stage: Replay(stage, file, excerpt),
+        lambda shared: Replay(shared, file, excerpt),
         terminal.catch_stop_signals(),
     )

@@ -29,6 +29,6 @@ def serve(
     logs.use_json(settings.json_logs)
     service.serve(
         settings,
-        lambda stage: Streams(stage, streams, read_settings),
+        lambda shared: Streams(shared, streams, read_settings),
         terminal.catch_stop_signals(),
     )

@@ -57,6 +57,7 @@ def table(rows: list[list[str]]) -> str:
 
 def status_table(status: dict[str, Any]) -> str:
     rows = [["stream", "state", "size", "fps", "frames", "dropped", "ms p50/p90/p99", "back end"]]
+    rows[0].append("models")
     problems = []
     for name, each in status["streams"].items():
         is_idle = each["idle"] and each["state"] == "running"
@@ -70,6 +71,7 @@ def status_table(status: dict[str, Any]) -> str:
                 str(each["dropped"]),
                 "/".join(f"{ms:.1f}" for ms in (each["latency_ms"] or {}).values()) or "-",
                 each["backend"] or "-",
+                ", ".join(f"{kind}: {file}" for kind, file in each["models"].items()) or "-",
             ]
         )
         problems += [f"{name}: {each['error']}"] if each["error"] else []

@@ -59,10 +59,9 @@ def _has_its_keys(kind: str, body: object) -> bool:
             return all(isinstance(each, dict) and "state" in each for each in streams.values())
         case protocol.STATUS, {"stream": str(), "state": str(), "error": _}:
             return True
-        case protocol.FRAMES, dict(keys) if not {"intrinsics", "still"} <= keys.keys():
-            return False
-        case _, {"stream": str(), "frame": int(), "time": float(time_s) | int(time_s)}:
-            return kind in protocol.FRAME_KINDS and math.isfinite(time_s)
+        case _, {"stream": str(), "frame": int(), "time": float(time_s) | int(time_s), **rest}:
+            topic = protocol.FRAME_TOPICS.get(kind)
+            return bool(topic and rest.keys() >= set(topic.keys) and math.isfinite(time_s))
     return False
 
 
@@ -75,7 +74,7 @@ def read_recording(
     path: Path, prefix: bytes = b"", start: Bookmark | None = None
 ) -> Generator[Entry, None, None]:
     """Yield the messages whose topic starts with `prefix`, in order."""
-    known = (*protocol.FRAME_KINDS, protocol.STATUS, protocol.HEARTBEAT)
+    known = (*protocol.FRAME_TOPICS, protocol.STATUS, protocol.HEARTBEAT)
     topics, origin_ns = (start.topics, start.origin_ns) if start else ({}, None)
     with about(path), closing(_records(path, start.offset if start else 0)) as records:
         if not start:

@@ -3,7 +3,7 @@
 import logging
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
@@ -15,7 +15,7 @@ from handwire.recording.writer import RecordingWriter
 from handwire.support.clock import steady_unix_s
 from handwire.support.files import check_writable
 from handwire_client import Message, Subscriber, protocol
-from handwire_client.feed import Feed
+from handwire_client.feed import Feed, GapCounter
 
 log = logging.getLogger(__name__)
 
@@ -31,30 +31,33 @@ class Recording:
     jpeg_quality: int | None = None
     overwrite: bool = False
 
+    @property
+    def topics(self) -> list[str]:
+        """The per-frame topics that it holds."""
+        topics = protocol.FRAME_TOPICS.items()
+        return [kind for kind, topic in topics if self.frames or not topic.has_images]
+
 
 class Tally:
     """Counts the frames of each stream that were recorded whole, and those that were not."""
 
-    def __init__(self, frames: bool) -> None:
-        self._frames, self._feed = frames, Feed(masks=True, frames=frames)
+    def __init__(self, kinds: Sequence[str]) -> None:
+        self._kinds, self._feed, self._counter = kinds, Feed(kinds), GapCounter()
         self.whole: Counter[str] = Counter()
         self.missing: Counter[str] = Counter()
         self.gaps = 0
-        self._last: dict[str, tuple[int, int]] = {}
 
     def count(self, message: Message) -> None:
         for bundle in self._feed.take(message):
-            if self._frames and protocol.FRAMES not in bundle.bodies:
+            if not bundle.bodies.keys() >= set(self._kinds):
                 continue
-            name, frame = bundle.stream, bundle.frame
-            run, last = self._last.get(name, (bundle.run, frame - 1))
-            self._last[name] = bundle.run, frame
+            name, frame, gap = bundle.stream, bundle.frame, self._counter.before(bundle)
             self.whole[name] += 1
-            if run != bundle.run:
+            if gap.restarted:
                 self._note_gap("the service restarted", name)
-            elif frame > last + 1:
-                self.missing[name] += frame - last - 1
-                self._note_gap(f"frames {last + 1} to {frame - 1} are missing", name)
+            elif gap.missed:
+                self.missing[name] += gap.missed
+                self._note_gap(f"frames {frame - gap.missed} to {frame - 1} are missing", name)
 
     def _note_gap(self, what: str, stream: str) -> None:
         self.gaps += 1
@@ -64,7 +67,7 @@ class Tally:
 
 def record(recording: Recording, subscriber: Subscriber, should_stop: Callable[[], bool]) -> Tally:
     """Until the service stops or `should_stop`. The file is made once there is a service."""
-    path, tally = recording.path, Tally(recording.frames)
+    path, tally = recording.path, Tally(subscriber.kinds)
     messages = _heard(subscriber, should_stop)
     early = _until_heartbeat(messages, recording.frames)
     require(early, f"nothing came from {subscriber.endpoint}, so {path} was not written")

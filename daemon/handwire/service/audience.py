@@ -3,6 +3,8 @@
 import zmq
 from zmq.utils.monitor import recv_monitor_message
 
+from handwire.service.guard import Refusals
+
 MAX_NOTICES = 1000  # at a time, so that a subscriber that reconnects in a loop holds nothing up
 
 
@@ -12,7 +14,8 @@ class Audience:
     def __init__(self, xpub: zmq.Socket[bytes]) -> None:
         self._xpub = xpub
         xpub.setsockopt(zmq.XPUB_VERBOSE, 1)  # report each subscriber, not each new prefix
-        self.monitor = xpub.get_monitor_socket(zmq.EVENT_ACCEPTED | zmq.EVENT_DISCONNECTED)
+        events = zmq.EVENT_ACCEPTED | zmq.EVENT_DISCONNECTED | Refusals.EVENTS
+        self.monitor, self._refusals = xpub.get_monitor_socket(events), Refusals("the stream")
         self._connections: set[int] = set()  # file descriptors
         self.subscribers: set[int] = set()
         self.has_newcomer = False
@@ -41,6 +44,8 @@ class Audience:
             event = recv_monitor_message(self.monitor)
             if event["event"] == zmq.EVENT_ACCEPTED:
                 self._connections.add(int(event["value"]))
+            elif event["event"] & Refusals.EVENTS:
+                self._refusals.note(event, has_keys=bool(self._xpub.curve_server))
             else:
                 self._connections.discard(int(event["value"]))
                 self.subscribers.discard(int(event["value"]))

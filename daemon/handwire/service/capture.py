@@ -8,8 +8,8 @@ from typing import Any
 
 from handwire.errors import HandwireError, one_line
 from handwire.frame import Frame
+from handwire.service.producer import Shared
 from handwire.service.ring import Ring
-from handwire.service.stage import Stage
 from handwire.service.vitals import Busy, Rate
 from handwire.sources import Source
 from handwire.sources.base import STALL_S, FileSource, LiveSource, SourceStalledError
@@ -22,8 +22,8 @@ FIRST_RETRY_S, LAST_RETRY_S = 0.05, 0.5
 
 
 class Capture:
-    def __init__(self, name: str, source: Source, stage: Stage, stop: threading.Event) -> None:
-        self._name, self._source, self._stage, self._stop = name, source, stage, stop
+    def __init__(self, name: str, source: Source, shared: Shared, stop: threading.Event) -> None:
+        self._name, self._source, self._shared, self._stop = name, source, shared, stop
         self.ring, self.busy, self.rate = Ring(), Busy(), Rate()
         self.sample = source.sample if isinstance(source, FileSource) else source.likely_frame
         self.has_real_sample = isinstance(source, FileSource)
@@ -51,8 +51,8 @@ class Capture:
 
     def _play(self, source: FileSource) -> None:
         self.state = "running"
-        pace = Pace(self._stage.settings.speed, self._stop, source.period_s)
-        with closing(source.frames(loop=self._stage.settings.loop)) as frames:
+        pace = Pace(self._shared.settings.speed, self._stop, source.period_s)
+        with closing(source.frames(loop=self._shared.settings.loop)) as frames:
             for frame in self.busy.around_each(frames):
                 pace.wait_until(frame.time_s)
                 if self._stop.is_set():
@@ -61,7 +61,7 @@ class Capture:
                 self._put(frame)
 
     def _watch(self, source: LiveSource) -> None:
-        heard_s, publisher = time.monotonic(), self._stage.publisher
+        heard_s, publisher = time.monotonic(), self._shared.publisher
         with closing(source.arrivals()) as arrivals:
             for arrival in self.busy.around_each(arrivals):
                 if self._stop.is_set():
@@ -73,7 +73,7 @@ class Capture:
                     continue
                 self.rate.tick()
                 self.is_idle = not any(
-                    publisher.wants(kind, self._name) for kind in protocol.FRAME_KINDS
+                    publisher.wants(kind, self._name) for kind in protocol.FRAME_TOPICS
                 )
                 # Even with nobody listening, one frame shows that the source works.
                 if not self.is_idle or self.state != "running":
@@ -92,7 +92,9 @@ class Capture:
 
     def _put(self, frame: Frame) -> None:
         # A newer still is no substitute for an older one.
-        self.ring.put(frame, keep=self._stage.settings.every_frame or frame.still or self.keeps_all)
+        self.ring.put(
+            frame, keep=self._shared.settings.every_frame or frame.still or self.keeps_all
+        )
 
     def _announce(self, state: str, problem: str, **size: int) -> None:
         problem = one_line(problem)
@@ -103,7 +105,7 @@ class Capture:
                 logging.INFO if size else logging.WARNING, "%s %s: %s", self._name, state, detail
             )
             body = {"state": state, "error": problem or None, **size}
-            self._stage.publisher.send(protocol.STATUS, self._name, body)
+            self._shared.publisher.send(protocol.STATUS, self._name, body)
 
 
 def _looks(frame: Frame) -> tuple[Any, ...]:

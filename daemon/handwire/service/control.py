@@ -10,10 +10,11 @@ from typing import Any
 
 import msgpack
 import zmq
+from zmq.utils.monitor import recv_monitor_message
 
 from handwire.errors import HandwireError, one_line, require
-from handwire.service.guard import guarded
-from handwire.service.stage import Producer, Stage
+from handwire.service.guard import Refusals, guarded
+from handwire.service.producer import Producer, Shared
 from handwire.support.binding import bound
 from handwire_client import protocol
 from handwire_client.endpoints import control_endpoint
@@ -29,20 +30,22 @@ class ControlServer:
     """Belongs to the main thread. Changes run on another, one at a time, so status stays quick."""
 
     def __init__(
-        self, stage: Stage, producer: Producer, status: Callable[[], dict[str, Any]]
+        self, shared: Shared, producer: Producer, status: Callable[[], dict[str, Any]]
     ) -> None:
-        self._stage, self._producer, self._status = stage, producer, status
+        self._shared, self._producer, self._status = shared, producer, status
         self._changes = ThreadPoolExecutor(1, "handwire control")
         self._pending: dict[Future[None], Callable[[dict[str, Any]], None]] = {}
         self.sockets: list[zmq.Socket[bytes]] = []
+        self._monitor: zmq.Socket[bytes] | None = None  # of the port
+        self._refusals = Refusals("the control port")
         with ExitStack() as cleanup:
             self._listen(cleanup, has_keys=False)
-            if stage.settings.allow_control and stage.publisher.endpoint.startswith("tcp://"):
+            if shared.settings.allow_control and shared.publisher.endpoint.startswith("tcp://"):
                 self._listen(cleanup, has_keys=True)
             self._cleanup = cleanup.pop_all()
 
     def _listen(self, cleanup: ExitStack, has_keys: bool) -> None:
-        settings = self._stage.settings
+        settings = self._shared.settings
         socket = cleanup.enter_context(zmq.Context()).socket(zmq.ROUTER)
         socket.linger, socket.maxmsgsize = 100, HANG_UP_BYTES
         socket.rcvhwm = socket.sndhwm = 16
@@ -50,11 +53,15 @@ class ControlServer:
         if has_keys and settings.key:
             cleanup.enter_context(guarded(socket, settings.key, settings.allow_control))
             cleanup.callback(socket.close)  # before its guard goes
-        endpoint = control_endpoint(self._stage.publisher.endpoint, has_keys=has_keys)
+            self._monitor = cleanup.enter_context(socket.get_monitor_socket(Refusals.EVENTS))
+            cleanup.callback(socket.disable_monitor)
+        endpoint = control_endpoint(self._shared.publisher.endpoint, has_keys=has_keys)
         cleanup.enter_context(bound(socket, endpoint))
         self.sockets.append(socket)
 
     def step(self) -> None:
+        while self._monitor and self._monitor.poll(0):
+            self._refusals.note(recv_monitor_message(self._monitor), has_keys=True)
         for socket in self.sockets:
             with suppress(zmq.Again):
                 self._answer(socket, socket.recv_multipart(zmq.NOBLOCK))
@@ -73,7 +80,7 @@ class ControlServer:
         envelope, request = parts[:start], parts[start:]
         try:
             if change := self._parse(request):
-                require(self._stage.start.is_set(), "the service has not started yet")
+                require(self._shared.start.is_set(), "the service has not started yet")
                 require(len(self._pending) < MAX_PENDING, "too many changes are waiting")
                 self._pending[self._changes.submit(change)] = reply
             else:
@@ -97,11 +104,19 @@ class ControlServer:
             case {"command": "reload"}:
                 return self._producer.reload
             case {"command": "swap_model", "path": str(path)}:
-                stream = request.get("stream")
-                require(isinstance(stream, str | None), "`stream` is a name")
-                return partial(self._producer.swap_model, Path(path), stream)
-        raise HandwireError("`command` is status, reload, or swap_model with a `path`")
+                return partial(self._producer.swap_model, Path(path), _name(request, "stream"))
+            case {"command": "restore_model"}:
+                names = _name(request, "kind"), _name(request, "stream")
+                return partial(self._producer.restore_model, *names)
+        raise HandwireError(
+            "`command` is status, reload, restore_model, or swap_model with a `path`"
+        )
 
     def close(self) -> None:
         self._changes.shutdown(wait=False, cancel_futures=True)
         self._cleanup.close()
+
+
+def _name(request: dict[str, Any], key: str) -> str | None:
+    require(isinstance(request.get(key), str | None), f"`{key}` is a name")
+    return request.get(key)

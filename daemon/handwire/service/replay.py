@@ -10,11 +10,12 @@ from typing import Any
 from handwire.errors import HandwireError, about, one_line, require
 from handwire.recording.images import unpack_images
 from handwire.recording.reader import Bookmark, Entry, has_frames, read_recording
-from handwire.service.stage import Stage
+from handwire.service.producer import Shared
 from handwire.service.vitals import Busy, Rate
 from handwire.support.clock import USUAL_PERIOD_S, Pace, Timeline
 from handwire_client import protocol
 
+NO_MODEL = "a replay runs no model: serve the recording as a SOURCE"
 # Of a stream, until the recording's first heartbeat.
 UNDESCRIBED: dict[str, Any] = {
     "state": "running",
@@ -58,10 +59,10 @@ class _Played:
 
 
 class Replay:
-    def __init__(self, stage: Stage, path: Path, excerpt: Excerpt) -> None:
+    def __init__(self, shared: Shared, path: Path, excerpt: Excerpt) -> None:
         require(0 <= excerpt.start_s < excerpt.end_s, "--start must come before --end")
-        self._stage, self._path, self._excerpt = stage, path, excerpt
-        self.publishes_frames = has_frames(path) and stage.settings.publish_frames
+        self._shared, self._path, self._excerpt = shared, path, excerpt
+        self.publishes_frames = has_frames(path) and shared.settings.publish_frames
         self._streams: dict[str, _Played] = {}
         self._lap_start: Bookmark | None = None  # saves reading up to --start on every lap
         self._errors: list[Exception] = []
@@ -89,7 +90,7 @@ class Replay:
         return self._busy.duration_s(), f"reading {self._path}"
 
     def reports(self) -> dict[str, dict[str, Any]]:
-        waiting = {} if self._stage.start.is_set() else {"state": "waiting"}
+        waiting = {} if self._shared.start.is_set() else {"state": "waiting"}
         return {
             name: each.report
             | each.ending
@@ -99,7 +100,10 @@ class Replay:
         }
 
     def swap_model(self, path: Path, stream: str | None) -> None:
-        raise HandwireError("a replay runs no model: serve the recording as a SOURCE")
+        raise HandwireError(NO_MODEL)
+
+    def restore_model(self, kind: str | None, stream: str | None) -> None:
+        raise HandwireError(NO_MODEL)
 
     def reload(self) -> None:
         raise HandwireError("a replay has no settings to reload")
@@ -113,7 +117,7 @@ class Replay:
         try:
             self._play_lap()
             while self._excerpt.loop and not self._stop.is_set():
-                self._stop.wait(USUAL_PERIOD_S / (self._stage.settings.speed or math.inf))
+                self._stop.wait(USUAL_PERIOD_S / (self._shared.settings.speed or math.inf))
                 self._play_lap()
         except Exception as error:
             self._errors.append(error)
@@ -123,10 +127,10 @@ class Replay:
                 ending = {key: report[key] for key in ("frames", "dropped")}
                 ending |= {"state": "failed" if error_text else "ended", "error": error_text}
                 ending["finished"] = not self._stop.is_set()
-                self._stage.publisher.send(protocol.STATUS, name, ending)
+                self._shared.publisher.send(protocol.STATUS, name, ending)
 
     def _play_lap(self) -> None:
-        pace, has_begun, last_s = Pace(self._stage.settings.speed, self._stop), False, 0.0
+        pace, has_begun, last_s = Pace(self._shared.settings.speed, self._stop), False, 0.0
         for stream in self._streams.values():
             stream.begin_lap()
         for entry in self._busy.around_each(read_recording(self._path, start=self._lap_start)):
@@ -140,14 +144,15 @@ class Replay:
             if has_begun:
                 self._lap_start = self._lap_start or entry.bookmark
                 pace.wait_until(entry.time_s)
-            if has_begun or entry.kind not in protocol.FRAME_KINDS:
+            if has_begun or entry.kind not in protocol.FRAME_TOPICS:
                 self._play(entry, is_audible=has_begun or not self._excerpt.start_s)
         problem = f"no results from {self._excerpt.start_s:g} s on; the last is at {last_s:.1f} s"
         require(has_begun, f"{self._path}: {problem}")
 
     def _play(self, entry: Entry, is_audible: bool) -> None:
-        publisher, kind = self._stage.publisher, entry.kind
-        if kind == protocol.FRAMES and not self.publishes_frames:
+        publisher, kind = self._shared.publisher, entry.kind
+        topic = protocol.FRAME_TOPICS.get(kind)
+        if topic and topic.has_images and not self.publishes_frames:
             return
         body = entry.body
         if kind == protocol.HEARTBEAT:
@@ -163,7 +168,7 @@ class Replay:
                     publisher.send(kind, name, unpack_images(stream.shifted(kind, body)))
 
     def _play_status(self, stream: _Played, body: dict[str, Any], is_audible: bool) -> None:
-        publisher, news = self._stage.publisher, {key: body[key] for key in ("state", "error")}
+        publisher, news = self._shared.publisher, {key: body[key] for key in ("state", "error")}
         if body["state"] not in protocol.FINAL_STATES:
             stream.report = stream.report | news
             if is_audible:

@@ -3,7 +3,6 @@
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -33,7 +32,7 @@ class Ring:
         self._waiting: deque[_Waiting] = deque()
         self._reading: Frame | None = None
         self.arrived_s = 0.0  # of the frame being read, on the monotonic clock
-        self.is_closed = False
+        self.is_closed = self._is_interrupted = False
         self.dropped = 0
 
     def put(self, frame: Frame, *, keep: bool) -> None:
@@ -59,26 +58,32 @@ class Ring:
             self._free.append(self._waiting.pop().frame.images)
             self.dropped += 1
 
-    def take(self, unless: Callable[[], object] = lambda: False) -> Frame | None:
-        """The next frame, valid until the next call; `None` once closed and empty, or `unless`."""
+    def take(self) -> Frame | None:
+        """Wait for the next frame, which is valid until the next call.
+
+        Return None once the ring is closed and empty, or after `interrupt`.
+        """
         with self._changed:
             if self._reading:
                 self._free.append(self._reading.images)
                 self._reading = None
                 self._changed.notify_all()
-            self._changed.wait_for(lambda: self._waiting or self.is_closed or unless())
-            if self._waiting and not unless():
+            self._changed.wait_for(lambda: self._waiting or self.is_closed or self._is_interrupted)
+            if self._waiting and not self._is_interrupted:
                 self._reading, self.arrived_s, _ = self._waiting.popleft()
+            self._is_interrupted = False
             return self._reading
 
-    def wake(self) -> None:
-        """Make `take` ask its `unless` again."""
+    def interrupt(self) -> None:
+        """Make `take` return None once. The frames that wait are left for the next reader."""
         with self._changed:
+            self._is_interrupted = True
             self._changed.notify_all()
 
     def close(self) -> None:
-        self.is_closed = True
-        self.wake()
+        with self._changed:
+            self.is_closed = True
+            self._changed.notify_all()
 
 
 def _copy_into(slot: dict[str, Array], frame: Frame) -> dict[str, Array]:

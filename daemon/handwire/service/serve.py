@@ -13,8 +13,8 @@ import zmq
 from handwire.errors import BackendFailedError, HandwireError, one_line
 from handwire.service.config import ServiceSettings
 from handwire.service.control import ControlServer
+from handwire.service.producer import Producer, Shared
 from handwire.service.publisher import TICK_S, Publisher
-from handwire.service.stage import Producer, Stage
 from handwire.service.systemd import Notifier
 from handwire_client import protocol
 
@@ -29,15 +29,15 @@ HEALTHY_STATES = ("waiting", "running", "ended")
 
 def serve(
     settings: ServiceSettings,
-    make_producer: Callable[[Stage], Producer],
+    make_producer: Callable[[Shared], Producer],
     should_stop: Callable[[], bool] = lambda: False,
 ) -> None:
     """Return when every source has ended or `should_stop`. Raises the first stream's error."""
     failed = threading.Event()
     with closing(Publisher(settings, lambda: should_stop() or failed.is_set())) as publisher:
-        stage, errors = Stage(settings, publisher), []
+        shared, errors = Shared(settings, publisher), []
         try:
-            errors = _Service(stage, make_producer(stage), should_stop).run()
+            errors = _Service(shared, make_producer(shared), should_stop).run()
         except Exception as error:
             errors = [error]
             failed.set()
@@ -52,18 +52,22 @@ def serve(
 
 
 class _Service:
-    def __init__(self, stage: Stage, producer: Producer, should_stop: Callable[[], bool]) -> None:
-        self._stage, self._producer, self._should_stop = stage, producer, should_stop
+    def __init__(self, shared: Shared, producer: Producer, should_stop: Callable[[], bool]) -> None:
+        self._shared, self._producer, self._should_stop = shared, producer, should_stop
         self._session = secrets.token_hex(8)
         self._started_s = self._beat_s = time.monotonic()
         self._notifier, self._poller = Notifier(), zmq.Poller()
 
     def run(self) -> list[Exception]:
         """The errors of streams that failed alone. One that ends the whole service is raised."""
-        settings, publisher, producer = self._stage.settings, self._stage.publisher, self._producer
+        settings, publisher, producer = (
+            self._shared.settings,
+            self._shared.publisher,
+            self._producer,
+        )
         with ExitStack() as cleanup:
             cleanup.callback(producer.stop, WIND_DOWN_S)
-            self._control = ControlServer(self._stage, producer, self.status)
+            self._control = ControlServer(self._shared, producer, self.status)
             cleanup.callback(self._control.close)
             if settings.metrics_port:
                 from handwire.service.metrics import metrics_server
@@ -72,7 +76,7 @@ class _Service:
             for socket in (publisher.wake_descriptor, *self._control.sockets):
                 self._poller.register(socket, zmq.POLLIN)
             if self._await_start():
-                self._stage.start.set()
+                self._shared.start.set()
                 producer.begin()
                 log.info("serving %s on %s", ", ".join(producer.reports()), publisher.endpoint)
                 self._run_until(producer.is_done)
@@ -85,14 +89,14 @@ class _Service:
             "session": self._session,
             "uptime": round(time.monotonic() - self._started_s, 3),
             "healthy": all(each["state"] in HEALTHY_STATES for each in streams.values()),
-            "subscribers": len(self._stage.publisher.audience.subscribers),
+            "subscribers": len(self._shared.publisher.audience.subscribers),
             "publishes_frames": self._producer.publishes_frames,
             "streams": streams,
         }
 
     def _await_start(self) -> bool:
-        is_ready, wanted = self._producer.is_ready, self._stage.settings.wait_for
-        audience = self._stage.publisher.audience
+        is_ready, wanted = self._producer.is_ready, self._shared.settings.wait_for
+        audience = self._shared.publisher.audience
         if (
             not self._run_until(is_ready, self._started_s + SLOW_START_S)
             and not self._should_stop()
@@ -113,11 +117,11 @@ class _Service:
         while not self._should_stop() and not holds():
             if (left_s := deadline_s - time.monotonic()) <= 0:
                 return False
-            self._step(min(left_s, TICK_S if self._stage.start.is_set() else TICK_S / 5))
+            self._step(min(left_s, TICK_S if self._shared.start.is_set() else TICK_S / 5))
         return not self._should_stop()
 
     def _step(self, wait_s: float) -> None:
-        publisher = self._stage.publisher
+        publisher = self._shared.publisher
         self._poller.poll(round(wait_s * 1000))
         publisher.update()
         self._control.step()
@@ -130,6 +134,6 @@ class _Service:
             if isinstance(error, BackendFailedError):
                 raise error
         longest_s, culprit = self._producer.longest_wait()
-        if longest_s > self._stage.settings.hang_s:
-            raise HandwireError(f"{culprit} has hung for over {self._stage.settings.hang_s:g} s")
+        if longest_s > self._shared.settings.hang_s:
+            raise HandwireError(f"{culprit} has hung for over {self._shared.settings.hang_s:g} s")
         self._notifier.feed_watchdog(longest_s)

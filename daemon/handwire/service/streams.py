@@ -10,8 +10,9 @@ from typing import Any
 from handwire.errors import about, require
 from handwire.models.store import load_model
 from handwire.service.config import Configuration, ServiceSettings
-from handwire.service.stage import Stage
-from handwire.service.stream import Recipe, Stream
+from handwire.service.producer import Shared
+from handwire.service.stream import Stream
+from handwire.service.worker import Recipe
 from handwire.settings import StreamSettings
 
 log = logging.getLogger(__name__)
@@ -24,13 +25,13 @@ class Streams:
 
     def __init__(
         self,
-        stage: Stage,
+        shared: Shared,
         settings: Mapping[str, StreamSettings],
         read_settings: Callable[[], Configuration],
     ) -> None:
-        self._stage, self._read_settings = stage, read_settings
-        self.publishes_frames = stage.settings.publish_frames
-        self._streams = {name: Stream(name, each, stage) for name, each in settings.items()}
+        self._shared, self._read_settings = shared, read_settings
+        self.publishes_frames = shared.settings.publish_frames
+        self._streams = {name: Stream(name, each, shared) for name, each in settings.items()}
         self._is_reloading = False
 
     def is_ready(self) -> bool:
@@ -57,35 +58,39 @@ class Streams:
         return {name: stream.report() for name, stream in self._streams.items()}
 
     def swap_model(self, path: Path, stream: str | None) -> None:
-        names = ", ".join(self._streams)
-        require(stream in (None, *self._streams), f"no stream {stream!r}; there is {names}")
-        model = load_model(path)
-        recipes = {
-            each: each.recipe.with_model(path, model)
-            for name, each in self._streams.items()
-            if stream in (None, name) and model.KIND in each.model_kinds()
-        }
-        require(recipes, f"{path} is a {model.KIND} model, which {stream or names} cannot use")
-        _change(recipes)
-        log.info("%s now runs %s", ", ".join(each.name for each in recipes), path)
+        chosen, model = self._choose(stream), load_model(path)
+        able = [each for each in chosen if model.KIND in each.model_kinds()]
+        require(able, f"{path} is a {model.KIND} model, which {_names(chosen)} cannot use")
+        _swap({each: each.worker.recipe.with_model(path, model) for each in able}, path)
+
+    def restore_model(self, kind: str | None, stream: str | None) -> None:
+        chosen = self._choose(stream)
+        able = [each for each in chosen if kind in (None, *each.model_kinds())]
+        require(able, f"{_names(chosen)} runs no {kind!r} model")
+        _swap({each: each.worker.recipe.with_shipped(kind) for each in able}, "the shipped model")
+
+    def _choose(self, name: str | None) -> list[Stream]:
+        chosen = [stream for stream in self._streams.values() if name in (None, stream.name)]
+        require(chosen, f"no stream {name!r}; there is {', '.join(self._streams)}")
+        return chosen
 
     def reload(self) -> None:
         """All of it takes effect, or none."""
         service, wanted = self._read_settings()
         for key in ServiceSettings.model_fields:
-            is_same = getattr(service, key) == getattr(self._stage.settings, key)
+            is_same = getattr(service, key) == getattr(self._shared.settings, key)
             require(is_same, f"a change of {key} needs a restart")
         kept = {
             name: stream
             for name, stream in self._streams.items()
             if name in wanted
-            and stream.recipe.settings.has_source_of(wanted[name])
+            and stream.worker.recipe.settings.has_source_of(wanted[name])
             and not stream.error
         }
         with ExitStack() as undo:
             added = {}
             for name in wanted.keys() - kept:
-                added[name] = Stream(name, wanted[name], self._stage)
+                added[name] = Stream(name, wanted[name], self._shared)
                 undo.callback(added[name].stop)
                 added[name].worker.prepared.result()
             _change({stream: Recipe.load(wanted[name]) for name, stream in kept.items()})
@@ -102,11 +107,25 @@ class Streams:
         _stop(self._streams.values(), timeout_s)
 
 
-def _change(recipes: Mapping[Stream, Recipe]) -> None:
-    with ExitStack() as changes:
+def _swap(recipes: Mapping[Stream, Recipe], model: object) -> None:
+    changed = _change(recipes)
+    require(changed, f"{_names(recipes)} has ended, so nothing would use {model}")
+    log.info("%s now runs %s", _names(changed), model)
+
+
+def _change(recipes: Mapping[Stream, Recipe]) -> list[Stream]:
+    """Change every stream that has not ended, or none of them. Return those that changed."""
+    with ExitStack() as prepared:
+        successors = {}
         for stream, recipe in recipes.items():
-            with about(stream.name):
-                changes.enter_context(stream.changing_to(recipe))
+            if not stream.has_ended:
+                with about(stream.name):
+                    successors[stream] = prepared.enter_context(stream.preparing(recipe))
+        return [stream for stream, worker in successors.items() if stream.hand_over(worker)]
+
+
+def _names(streams: Iterable[Stream]) -> str:
+    return ", ".join(stream.name for stream in streams)
 
 
 def _stop(streams: Iterable[Stream], timeout_s: float) -> None:

@@ -1,124 +1,138 @@
-"""A thread that owns one tracker, and with it a GPU context, from start to end."""
+"""The thread that owns a stream's tracker, and the loop that it runs."""
 
 import logging
 import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass
+from pathlib import Path
+from queue import SimpleQueue
+from typing import Any, Self
 
 from handwire.errors import BackendFailedError
+from handwire.estimators.arrays import Model
 from handwire.frame import Frame
+from handwire.models.store import load_model
 from handwire.result import Result
+from handwire.service.producer import Shared
 from handwire.service.ring import Ring
-from handwire.service.stage import Stage
 from handwire.service.vitals import Busy, Latencies, Rate
+from handwire.settings import StreamSettings
 from handwire.tracker import Tracker
 from handwire_client import protocol
 
 log = logging.getLogger(__name__)
 
 
-@dataclass
-class Station:
-    """What a stream's workers pass on to each other."""
+@dataclass(frozen=True)
+class Recipe:
+    """A stream's settings with their models loaded, so that the files may go."""
 
-    name: str
-    stage: Stage
-    ring: Ring
-    fail: Callable[[Exception], None]
-    tolerance: int  # frames in a row that may raise
-    errors: int = 0
-    results: Rate = field(default_factory=Rate)
-    latencies: Latencies = field(default_factory=Latencies)
-    busy: Busy = field(default_factory=Busy)
+    settings: StreamSettings
+    models: dict[str, tuple[str, Model]]  # by kind, with the file's name
+
+    @classmethod
+    def load(cls, settings: StreamSettings) -> Self:
+        recipe = cls(settings, {})
+        for path in settings.model:
+            recipe = recipe.with_model(path, load_model(path))
+        return recipe
+
+    def with_model(self, path: Path, model: Model) -> Self:
+        name = path.name.encode(errors="replace").decode()
+        return type(self)(self.settings, self.models | {model.KIND: (name, model)})
+
+    def with_shipped(self, kind: str | None) -> Self:
+        """Return it with the shipped model of that kind, or of every kind."""
+        kept = {each: model for each, model in self.models.items() if kind not in (None, each)}
+        return type(self)(self.settings, kept)
 
 
 class Worker:
-    """It prepares at once, and then waits to be told to `begin` or to `retire`."""
+    """A thread that makes a tracker, lends it to one job, and closes it.
 
-    def __init__(
-        self, station: Station, make_tracker: Callable[[], Tracker], sample: Frame
-    ) -> None:
-        self._station = station
+    A tracker must stay on one thread because its GPU context does.
+    """
+
+    def __init__(self, name: str, recipe: Recipe, sample: Frame) -> None:
+        self.recipe = recipe
         self.prepared: Future[Tracker] = Future()
         self.preparing = Busy()
         self.description: dict[str, Any] = {"backend": None, "joint_names": [], "bones": []}
-        self._told, self._is_retired = threading.Event(), False
-        self._earlier: Worker | None = None
+        self._jobs: SimpleQueue[Callable[[Tracker], None]] = SimpleQueue()
         # A daemon, since one that is compiling kernels cannot be interrupted.
         self.thread = threading.Thread(
-            target=self._run,
-            args=(make_tracker, sample),
-            name=f"handwire {station.name}",
-            daemon=True,
+            target=self._run, args=(sample,), name=f"handwire {name}", daemon=True
         )
         self.thread.start()
 
-    def begin(self, earlier: "Worker | None" = None) -> None:
-        self._earlier = earlier
-        self._told.set()
+    def begin(self, job: Callable[[Tracker], None]) -> None:
+        self._jobs.put(job)
 
-    def retire(self) -> None:
-        self._is_retired = True
-        self._told.set()
-        self._station.ring.wake()
+    def dismiss(self) -> None:
+        """End the thread if it has not been given a job."""
+        self._jobs.put(lambda tracker: None)
 
-    def _run(self, make_tracker: Callable[[], Tracker], sample: Frame) -> None:
+    def _run(self, sample: Frame) -> None:
+        models = [model for _, model in self.recipe.models.values()]
         try:
-            with make_tracker() as tracker:
+            with self.recipe.settings.tracker(models) as tracker:
                 with self.preparing:
-                    self._describe(tracker, tracker.prepare(sample))
+                    self.description = _describe(tracker, tracker.prepare(sample))
                 self.prepared.set_result(tracker)
-                self._told.wait()
-                self._take_over(tracker)
-                self._work(tracker)
+                self._jobs.get()(tracker)
         except Exception as error:
             if self.prepared.done():
-                self._station.fail(error)
+                log.warning("a tracker did not close: %r", error)
             else:
                 self.prepared.set_exception(error)
 
-    def _take_over(self, tracker: Tracker) -> None:
-        earlier, self._earlier = self._earlier, None
-        if earlier:
-            earlier.retire()
-            earlier.thread.join()
-            tracker.continue_from(earlier.prepared.result())
 
-    def _work(self, tracker: Tracker) -> None:
-        station, failures = self._station, 0
-        while frame := station.ring.take(unless=lambda: self._is_retired):
+class TrackingLoop:
+    """Tracks a ring's frames and publishes the results. Its figures outlast any one tracker.
+
+    Up to `tolerance` frames in a row may raise an exception.
+    """
+
+    def __init__(self, name: str, shared: Shared, ring: Ring, tolerance: int) -> None:
+        self._name, self._shared, self._ring, self._tolerance = name, shared, ring, tolerance
+        self.results, self.latencies, self.busy = Rate(), Latencies(), Busy()
+        self.errors = 0
+        self.description: dict[str, Any] = {}  # of the tracker, as of the last frame
+
+    def run(self, tracker: Tracker) -> None:
+        """Return once the ring is closed and empty, or interrupted."""
+        failures = 0
+        while frame := self._ring.take():
             try:
                 self._publish(tracker, frame)
                 failures = 0
             except Exception as error:
-                station.errors, failures = station.errors + 1, failures + 1
-                if failures > station.tolerance or isinstance(error, BackendFailedError):
+                self.errors, failures = self.errors + 1, failures + 1
+                if failures > self._tolerance or isinstance(error, BackendFailedError):
                     raise
-                log.warning("%s: frame %d was skipped: %r", station.name, frame.index, error)
+                log.warning("%s: frame %d was skipped: %r", self._name, frame.index, error)
 
     def _publish(self, tracker: Tracker, frame: Frame) -> None:
-        station = self._station
-        name, publisher = station.name, station.stage.publisher
-        with station.busy:
+        name, publisher = self._name, self._shared.publisher
+        with self.busy:
             result = tracker.process(frame)
-            body = result.to_dict()
-        publisher.send(protocol.HANDS, name, body)
-        station.latencies.add(time.monotonic() - station.ring.arrived_s)
-        station.results.tick()
-        publisher.update()  # whoever has just had their first result gets its mask too
-        if publisher.wants(protocol.MASKS, name):
-            header = {"frame": result.frame, "time": result.time}
-            publisher.send(protocol.MASKS, name, header | protocol.encode_mask(result.mask))
-        if station.stage.settings.publish_frames and publisher.wants(protocol.FRAMES, name):
-            publisher.send(protocol.FRAMES, name, frame.to_body())
-        self._describe(tracker, result)
+        header = {"frame": result.frame, "time": result.time}
+        for kind, topic in protocol.FRAME_TOPICS.items():
+            is_allowed = self._shared.settings.publish_frames or not topic.has_images
+            if kind == protocol.HANDS or (is_allowed and publisher.wants(kind, name)):
+                publisher.send(kind, name, header | topic.body(result, frame))
+            if kind == protocol.HANDS:
+                self.latencies.add(time.monotonic() - self._ring.arrived_s)
+                self.results.tick()
+                publisher.update()  # whoever has just had their first result gets the rest too
+        self.description = _describe(tracker, result)
 
-    def _describe(self, tracker: Tracker, result: Result) -> None:
-        self.description = {
-            "backend": tracker.backend_name,
-            "joint_names": result.joint_names,
-            "bones": result.bones,
-        }
+
+def _describe(tracker: Tracker, result: Result) -> dict[str, Any]:
+    return {
+        "backend": tracker.backend_name,
+        "joint_names": result.joint_names,
+        "bones": result.bones,
+    }

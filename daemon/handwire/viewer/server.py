@@ -93,7 +93,7 @@ class Viewer:
         self._browsers += 1
         try:
             await browser.prepare(request)
-            await Bridge(browser, subscriber, Feed(masks=masks, frames=frames)).run()
+            await Bridge(browser, subscriber, Feed(subscriber.kinds)).run()
         finally:
             self._browsers -= 1
             subscriber.close()

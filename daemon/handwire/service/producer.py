@@ -1,4 +1,4 @@
-"""What the threads of one service share, and what its main loop asks of them."""
+"""What a service's main loop asks of the threads that make its messages."""
 
 import threading
 from dataclasses import dataclass, field
@@ -10,7 +10,9 @@ from handwire.service.publisher import Publisher
 
 
 @dataclass(frozen=True)
-class Stage:
+class Shared:
+    """What all the threads of one service use. `start` is set when playback begins."""
+
     settings: ServiceSettings
     publisher: Publisher
     start: threading.Event = field(default_factory=threading.Event)
@@ -36,6 +38,8 @@ class Producer(Protocol):
     def reports(self) -> dict[str, dict[str, Any]]: ...
 
     def swap_model(self, path: Path, stream: str | None) -> None: ...
+
+    def restore_model(self, kind: str | None, stream: str | None) -> None: ...
 
     def reload(self) -> None: ...
 
