@@ -1,5 +1,7 @@
 """What correct strokes do to calibration, on each kitchen clip with the model of its fold."""
 
+import re
+
 import cv2
 import numpy as np
 import typer
@@ -45,11 +47,12 @@ def gloved(example, color):
     return ModelLabelled(example.name, np.where(labels[..., None] > 0, glove, bgr), labels)
 
 
-def main(gloves: bool = False, early: bool = False, every: int = 1):
+def main(gloves: bool = False, early: bool = False, only: str = ""):
     """Learns from frames 0 to 60, and scores the later ones (or, for development, 30 and 60)."""
     bases, rows, totals = fold_models(), [], []
-    videos = list(by_video("kitchen", len("_000000")).items())[::every]
-    for index, (clip, examples) in enumerate(videos):
+    for index, (clip, examples) in enumerate(by_video("kitchen", len("_000000")).items()):
+        if not re.search(only, clip):
+            continue
         if gloves:
             examples = [gloved(each, GLOVES_BGR[index % len(GLOVES_BGR)]) for each in examples]
             frames = [Frame(each.load()[0], index=i) for i, each in enumerate(examples[:3])]

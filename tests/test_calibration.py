@@ -2,11 +2,11 @@ import cv2
 import numpy as np
 import pytest
 
-from handwire import Frame, HandwireError, Tracker
+from handwire import Frame, HandwireError, Tracker, open_source
 from handwire.evaluation.color_scores import score_color
 from handwire.synthetic.scene import CAMERA, GeneratedExample
 from handwire.training.masks.calibration import FRAMES, calibrate, spread_over
-from handwire.training.masks.strokes import read_strokes
+from handwire.training.masks.strokes import fill_strokes, read_strokes
 from helpers import refusal, succeed, write_video
 
 GLOVES = (200, 90, 30)
@@ -63,6 +63,38 @@ def test_no_labels_are_needed_for_skin(scene, color_model):
     model = calibrate([Frame(scene.color(time_s)[0]) for time_s in (0, 1, 2)], color_model)
     assert model.is_calibrated
     assert f1(model, (118, 146, 204)) > 0.93
+
+
+def test_correct_strokes_leave_a_right_mask_alone(scene):
+    bgr, labels = scene.color(0)
+    assert np.array_equal(fill_strokes(bgr, rough_strokes(labels), labels), labels)
+
+
+def test_strokes_change_sides_and_remove_a_false_hand(scene):
+    bgr, labels = scene.color(0)
+    guess = np.uint8([0, 2, 1])[labels]
+    guess[55:95, 280:330] = 1  # a background stroke crosses it
+    assert np.mean(fill_strokes(bgr, rough_strokes(labels), guess) != labels) < 0.002
+
+
+def test_painted_sides_are_the_persons_own_in_a_mirror(scene, color_model):
+    bgr, labels = (image[:, ::-1].copy() for image in scene.color(0))
+    model = calibrate([Frame(bgr)], color_model, (bgr, rough_strokes(labels)), mirrored=True)
+    with Tracker(model, mirrored=True, backend="cpu") as tracker:
+        assert np.mean(tracker.process(bgr).mask[labels > 0] == labels[labels > 0]) > 0.9
+
+
+def test_painted_sides_are_obeyed_on_a_camera_that_faces_a_person(data, color_model):
+    frames = list(open_source(data / "signing/yes.mkv").frames())
+    strokes = np.zeros((480, 640), np.uint8)
+    for value, *ends in [(2, (190, 220), (235, 172)), (1, (430, 405), (418, 470))]:
+        cv2.line(strokes, *ends, value, 7)
+    cv2.line(strokes, (300, 80), (320, 450), 3, 7)
+    model = calibrate(frames[::30], color_model, (frames[32].color, strokes))
+    with Tracker(model, backend="cpu") as tracker:
+        left, right = tracker.process(frames[20]).hands
+    assert (left.side, right.side) == ("left", "right")
+    assert right.centre[0] < 320 < left.centre[0]
 
 
 def test_no_foothold_is_an_error_that_names_the_way_out(color_model):

@@ -77,14 +77,20 @@ def calibrate(
     ]
     with Tracker(base, backend="cpu") as tracker:
         guesses = [_by_vote(tracker, bgr) for bgr, _ in sketches]
-    given = [_corrected(guess, s, base) for guess, (_, s) in zip(guesses, sketches, strict=True)]
-    # A model that has learnt one frame is a worse judge of the others than one that was right.
-    teacher = base
-    if any(_agreement(*pair) < MIN_AGREEMENT for pair in zip(guesses, given, strict=True)):
-        teacher = train_color(given * REPEATS, ColorTraining(pool_size=len(given)), base, progress)
-
-    with Tracker(teacher, backend="cpu") as tracker:
         voted = [_by_vote(tracker, bgr) for bgr in unsketched]
+    given = [_corrected(guess, s, base) for guess, (_, s) in zip(guesses, sketches, strict=True)]
+    before, after = (_pixels(each) for each in (guesses, given))
+    if _share_kept(after, before) < MIN_AGREEMENT or _share_kept(before, after) < MIN_AGREEMENT:
+        teacher = train_color(given * REPEATS, ColorTraining(pool_size=len(given)), base, progress)
+        with Tracker(teacher, backend="cpu") as tracker:
+            taught = [_by_vote(tracker, bgr) for bgr in unsketched]
+        # A model that has learnt one frame draws worse outlines than the base model. So where the
+        # strokes only added hands, the base model still labels the frames in which it has them.
+        only_added = _share_kept(before, after) >= MIN_AGREEMENT
+        voted = [
+            own if only_added and _has_hands_of(own, other) else other
+            for own, other in zip(voted, taught, strict=True)
+        ]
     examples = given + [example for example in voted if example.labels.any()]
     require(
         given or len(examples) >= len(frames) / 2,
@@ -101,17 +107,24 @@ def _corrected(guess: ModelLabelled, painted: U8, base: ColorModel) -> ModelLabe
         faint = _by_vote(tracker, guess.bgr).labels
     labels = guess.labels.copy()
     for side in MASK_VALUES.values():
-        is_stroke = strokes == side
-        if is_stroke.any() and np.mean(labels[is_stroke] == side) < 0.5 < np.mean(
-            faint[is_stroke] == side
-        ):
-            labels[faint == side] = side
+        if (strokes[faint == side] % BACKGROUND).any():
+            labels[(faint == side) & (labels == 0)] = side
     return replace(guess, labels=fill_strokes(guess.bgr, strokes, labels))
 
 
-def _agreement(one: ModelLabelled, other: ModelLabelled) -> float:
-    either = (one.labels > 0) | (other.labels > 0)
-    return float(np.mean(one.labels[either] == other.labels[either])) if either.any() else 1.0
+def _pixels(examples: Sequence[ModelLabelled]) -> U8:
+    return np.concatenate([np.zeros(0, np.uint8), *(each.labels.ravel() for each in examples)])
+
+
+def _share_kept(labels: U8, others: U8) -> float:
+    """Return the share of hand pixels to which `others` gives the same side."""
+    return float(np.mean(others[labels > 0] == labels[labels > 0])) if labels.any() else 1.0
+
+
+def _has_hands_of(one: ModelLabelled, other: ModelLabelled) -> bool:
+    """Tell whether `one` has each side that `other` has, at a third of the size or more."""
+    ours, theirs = (np.bincount(each.labels.ravel(), minlength=3)[1:] for each in (one, other))
+    return bool((3 * ours >= theirs).all())
 
 
 def _sketch_from_depth(tracker: Tracker, frame: Frame) -> tuple[U8, U8] | None:
