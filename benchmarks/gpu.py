@@ -176,16 +176,16 @@ def forests(backend, video, repeats):
     tree = TreeKernel(backend.device, model.forests, tables.lab_of_bgr)
 
     def on_card_ms(kernel, stream, launch):
-        times = []
+        times, call = [], backend.device.call
         for bgr, chosen in jobs[::5]:
             kernel.fuse(bgr, chosen, weights)
-            start, end = backend.device.driver.Event(), backend.device.driver.Event()
-            start.record(stream.handle)
+            start, end = (call(backend.device.driver.Event) for _ in range(2))
+            call(start.record, stream.handle())
             for _ in range(repeats):
                 launch(chosen)
-            end.record(stream.handle)
-            end.synchronize()
-            times.append(end.time_since(start) / repeats)
+            call(end.record, stream.handle())
+            call(end.synchronize)
+            times.append(call(end.time_since, start) / repeats)
         return np.mean(times)
 
     def row(name, kernel, on_card="", step=1):

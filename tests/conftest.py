@@ -10,25 +10,71 @@ import cv2
 import pytest
 from hypothesis import settings
 
+import cuda_on_cpu
 from handwire.estimators.backends import open_backend
 from handwire.estimators.depth.model import PoseModel
 from handwire.estimators.masks.model import ColorModel
 from handwire.models.store import shipped_model
 from handwire.synthetic.scene import DemoScene
 from handwire_client import Control
-from helpers import COMMAND, CUDA_ON_CPU, TESTS, await_log
+from helpers import COMMAND, TESTS, await_log
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
 
 
+# Neither a program nor a wheel could prevent these skips, so `--complete` allows them.
+UNAVOIDABLE = re.compile("needs real recordings|only root|only the stand-in")
+
+
 def pytest_addoption(parser):
     parser.addoption("--gpu", action="store_true", help="run the CUDA tests on a real card")
+    parser.addoption("--complete", action="store_true", help="fail a test that lacks a tool")
 
 
-def pytest_configure(config):
-    if not config.getoption("--gpu"):
-        sys.path.insert(0, str(CUDA_ON_CPU))
+def pytest_runtest_setup(item):
+    for mark in item.iter_markers("needs"):
+        if missing := [program for program in mark.args if not shutil.which(program)]:
+            pytest.skip(f"needs {' and '.join(missing)} on PATH")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    return refuse_skip((yield), item.config)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    return refuse_skip((yield), collector.config)
+
+
+def refuse_skip(report, config):
+    if config.getoption("--complete") and report.skipped and not hasattr(report, "wasxfail"):
+        reason = report.longrepr[2]
+        if not UNAVOIDABLE.search(reason):
+            report.outcome, report.longrepr = "failed", f"nothing may be missing. {reason}"
+    return report
+
+
+@pytest.fixture(autouse=True)
+def gpu_for_cuda_tests_only(request, monkeypatch):
+    """A test marked `cuda`, and its child processes, get the stand-in, or with --gpu the card."""
+    if not request.node.get_closest_marker("cuda"):
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    elif not request.config.getoption("--gpu"):
+        if not (cuda_on_cpu.pycuda_extension() and shutil.which("g++")):
+            pytest.skip("needs g++ and PyCUDA: run `make pycuda` (docs/development.md)")
+        cuda_on_cpu.driver()
+        for name, value in cuda_on_cpu.environment().items():
+            monkeypatch.setenv(name, value)
+
+
+@pytest.fixture
+def stand_in(request):
+    """The stand-in driver's library, for a test marked `cuda`."""
+    if request.config.getoption("--gpu"):
+        pytest.skip("only the stand-in driver counts, and fails on demand")
+    return cuda_on_cpu.driver()
 
 
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
@@ -41,14 +87,6 @@ def backend(backend_name):
     opened, _ = open_backend(backend_name)
     yield opened
     opened.close()
-
-
-@pytest.fixture
-def cuda_environment(request):
-    """In which a child process finds the same CUDA as the tests."""
-    if request.config.getoption("--gpu"):
-        return dict(os.environ)
-    return {**os.environ, "PYTHONPATH": str(CUDA_ON_CPU)}
 
 
 @pytest.fixture(scope="session")

@@ -9,7 +9,6 @@ from pathlib import Path
 
 TESTS = Path(__file__).parent
 ROOT = TESTS.parent
-CUDA_ON_CPU = TESTS / "cuda_on_cpu"
 COMMAND = [sys.executable, "-m", "handwire"]
 H264 = ("libx264", "yuv420p", {"crf": "12", "bf": "0"})
 

@@ -64,8 +64,8 @@ def test_without_a_gpu_auto_says_why_and_cuda_fails(tmp_path):
 
 
 @pytest.mark.cuda
-def test_with_a_gpu_auto_takes_it(tmp_path, cuda_environment):
-    finished = run("process", "generated:1", "--out", tmp_path, env=cuda_environment)
+def test_with_a_gpu_auto_takes_it(tmp_path):
+    finished = run("process", "generated:1", "--out", tmp_path)
     [said] = finished.stderr.splitlines()
     assert "back end: cuda, because" in said
     assert finished.returncode == 0

@@ -1,4 +1,3 @@
-import shutil
 import subprocess
 
 import pytest
@@ -6,7 +5,7 @@ import pytest
 from handwire_kernels.cuda.sources import NVCC_OPTIONS, SOURCE_FOLDER, source_text
 
 
-@pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc on PATH")
+@pytest.mark.needs("nvcc")
 @pytest.mark.parametrize("architecture", ["sm_75", "sm_90"])
 @pytest.mark.parametrize("name", sorted(path.name for path in SOURCE_FOLDER.glob("*.cu")))
 def test_nvcc_compiles_without_warnings_or_spills(name, architecture, tmp_path):

@@ -120,16 +120,14 @@ def test_a_hung_worker_ends_the_service(start, endpoint, tmp_path):
     assert service.wait(10) == 1
 
 
+@pytest.mark.cuda
 @pytest.mark.parametrize("backend_name", ["auto", "cuda"])
-def test_a_cuda_error(start, endpoint, backend_name, request, cuda_environment):
-    if request.config.getoption("--gpu"):
-        pytest.skip("only the stand-in can be made to fault")
-    fault = "os.environ.update(CUDA_ON_CPU_FAULT_AFTER='0')"
+def test_a_cuda_error(start, endpoint, backend_name, stand_in):
+    fault = "os.environ.update(CUDA_ON_CPU_FAULT='mark_seeds:1')"
     service = start(
         *("serve", "generated-depth:4", "--bind", endpoint, "--backend", backend_name),
         *("--every-frame", "--wait-for", 1),
         faults=f"before_each_frame(lambda frame: frame.index == 2 and {fault})",
-        env=cuda_environment,
     )
     with Subscriber(endpoint) as subscriber:
         results = [body for kind, body in subscriber if kind == "hands"]
@@ -152,7 +150,7 @@ def test_a_step_of_the_clock_changes_nothing(serve, endpoint, tmp_path):
         " if (id == CLOCK_REALTIME) now->tv_sec -= 3600 * (back++ % 999); return status; }"
     )
     subprocess.run(
-        ["gcc", "-shared", "-fPIC", "-o", "clock.so", "clock.c"], cwd=tmp_path, check=True
+        ["cc", "-shared", "-fPIC", "-o", "clock.so", "clock.c"], cwd=tmp_path, check=True
     )
     stepping = os.environ | {"LD_PRELOAD": str(tmp_path / "clock.so")}
     check = "import time; assert time.time() - time.time() > 3000"
@@ -163,6 +161,7 @@ def test_a_step_of_the_clock_changes_nothing(serve, endpoint, tmp_path):
     assert 0 < np.diff(times_s).min() <= np.diff(times_s).max() < 30
 
 
+@pytest.mark.needs(*["setpriv"] * (not os.getuid()))
 def test_nothing_needs_to_be_writable(endpoint, tmp_path):
     for package in ("daemon/handwire", "kernels/handwire_kernels"):
         ignore = shutil.ignore_patterns("__pycache__")

@@ -201,6 +201,7 @@ def test_pupil_captures_formats(plug_in, layout):
     assert camera.commands == {b"SUB_PORT"}
 
 
+@pytest.mark.needs("openssl")
 def test_https_checks_the_certificate(plug_in, tmp_path, monkeypatch):
     key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
     request = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=localhost -days 1"

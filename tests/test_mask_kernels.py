@@ -1,5 +1,6 @@
 """One suite for both mask kernels, against plain NumPy."""
 
+import ctypes
 from contextlib import closing
 from copy import deepcopy
 
@@ -125,24 +126,20 @@ def test_a_batch_on_the_card_matches_the_cpu(network, pool, monkeypatch):
         assert unpacked(ours.hand_bits ^ theirs.hand_bits).sum() <= 2
 
 
-def test_a_frame_goes_up_once_and_only_results_come_down(request, network, pool):
-    if request.config.getoption("--gpu"):
-        pytest.skip("only the stand-in counts bytes")
-    from pycuda import driver as stand_in
-
+@pytest.mark.cuda
+def test_a_frame_goes_up_once_and_only_results_come_down(stand_in, network, pool):
+    up, down, source = (
+        ctypes.c_size_t.in_dll(stand_in, name) for name in ("bytes_up", "bytes_down", "last_source")
+    )
     with closing(open_backend("cuda")[0]) as backend:
         kernel = backend.mask_kernel(network, pool)
         pinned = backend.frame_memory((720, 1280, 3), np.uint8)
         pinned[:] = cv2.resize(INPUTS[..., :3], (1280, 720))
         [staged] = segment(kernel, pinned.copy())
-        stand_in.copies.clear()
+        up.value = down.value = 0
         [direct] = segment(kernel, pinned)
-    up, *down = stand_in.copies
-    assert up == ("up", pinned.ctypes.data, pinned.nbytes)
-    assert [(way, size) for way, _, size in down] == [
-        ("down", 3 * 72 * 128 * 4),
-        ("down", 720 * 1280 // 8),
-    ]
+    assert (source.value, up.value) == (pinned.ctypes.data, pinned.nbytes)
+    assert down.value == 3 * 72 * 128 * 4 + 720 * 1280 // 8
     assert np.array_equal(staged.hand_bits, direct.hand_bits)
 
 

@@ -100,6 +100,7 @@ def test_the_python_client_reads_the_golden_messages():
     assert Result.from_body(golden_body("hands")).right.joints.tolist() == right["joints"]
 
 
+@pytest.mark.needs("node")
 def test_the_javascript_client_reads_them_too():
     message = as_json(
         result_message({kind: golden_body(kind) for kind in ("hands", "masks", "frames")})

@@ -1,14 +1,17 @@
 """Through the real SDK."""
 
 import numpy as np
-import pyrealsense2 as rs
 import pytest
 
-from cameras.realsense import record_software_device
 from handwire import HandwireError, Tracker, open_source
 from handwire.synthetic.scene import CAMERA
 from handwire_client import Subscriber
 from helpers import await_state
+
+rs = pytest.importorskip(
+    "pyrealsense2", reason="needs pyrealsense2 and libusb-1.0-0", exc_type=ImportError
+)
+from cameras.realsense import record_software_device  # noqa: E402 (it imports the SDK)
 
 
 @pytest.fixture(scope="module")

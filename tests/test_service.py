@@ -44,9 +44,9 @@ def test_listen_prints_both_hands_of_every_real_frame(data, start, socket_path):
         assert [hand["side"] for hand in result["hands"]] == ["left", "right"]
 
 
-def test_messages_match_the_python_api(start, endpoint, backend_name, cuda_environment):
+def test_messages_match_the_python_api(start, endpoint, backend_name):
     options = ["--every-frame", "--wait-for", 1, "--backend", backend_name]
-    service = start("serve", "generated:6", "--bind", endpoint, *options, env=cuda_environment)
+    service = start("serve", "generated:6", "--bind", endpoint, *options)
     with Subscriber(endpoint, masks=True) as subscriber:
         messages = list(subscriber)
     assert service.wait(10) == 0

@@ -70,6 +70,7 @@ def verify(unit, *scope):
 
 
 @pytest.mark.parametrize("scope", ["--user", "--system"])
+@pytest.mark.needs("systemd-analyze")
 def test_systemd_accepts_the_unit(tmp_path, scope):
     config = tmp_path / 'odd "100%" $HOME é/settings.toml'
     command = ["service", "install", "--config", config, "--folder", tmp_path]

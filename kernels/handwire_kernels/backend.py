@@ -59,7 +59,7 @@ class DepthKernel(Protocol):
 
 
 class Backend(Protocol):
-    """Belongs to the thread that made it, as do the kernels that it makes."""
+    """For one thread at a time, as are the kernels that it makes."""
 
     name: str
     hardware: str
@@ -67,7 +67,7 @@ class Backend(Protocol):
     def frame_memory(self, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
         """An uninitialised array that kernels read with no extra copy: pinned, for a GPU.
 
-        Any thread may fill it. It is freed with its last reference, and outlives `close`.
+        Any thread may fill or drop it. It is freed with its last reference, and outlives `close`.
         """
 
     def color_kernel(self, tables: ColorTables) -> ColorKernel: ...

@@ -13,7 +13,7 @@ class StandInWebcam:
     def __init__(self, image, folder):
         self.image, self._folder = image, folder
         library, code = folder / "v4l2.so", Path(__file__).with_name("v4l2.c")
-        subprocess.run(["gcc", "-shared", "-fPIC", "-o", library, code], check=True)
+        subprocess.run(["cc", "-shared", "-fPIC", "-o", library, code], check=True)
         self.environment = {**os.environ, "LD_PRELOAD": str(library), "CAMERA_FOLDER": str(folder)}
 
     def plug(self):

@@ -8,6 +8,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <functional>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -62,21 +63,24 @@ void run_block(bool is_backwards)
     }
 }
 
-template <class T> T read(const char* bytes) { T value; memcpy(&value, bytes, sizeof value); return value; }
-
-template <class... Types, size_t... I>
-void set_body(void (*kernel)(Types...), char** arguments, std::index_sequence<I...>)
+// Arguments are packed as in a struct: each starts at a multiple of its alignment.
+template <class T> T read(const char* bytes, size_t size, size_t& at)
 {
-    body = [=] { kernel(read<Types>(arguments[I])...); };
+    T value{};
+    at = (at + alignof(T) - 1) / alignof(T) * alignof(T) + sizeof(T);
+    if (at <= size) memcpy(&value, bytes + at - sizeof(T), sizeof(T));
+    return value;
 }
 
-// Returns false if the arguments' sizes are not those of the kernel's parameters.
+// Returns false if the arguments are not the size of the kernel's parameters.
 template <class... Types>
 bool launch(void (*kernel)(Types...), unsigned blocks, unsigned rows, unsigned threads, int shared_bytes,
-            char** arguments, int* sizes, int count)
+            const char* bytes, size_t size)
 {
-    if (std::vector<int>(sizes, sizes + count) != std::vector<int>{sizeof(Types)...}) return false;
-    set_body(kernel, arguments, std::index_sequence_for<Types...>());
+    size_t at = 0;
+    const std::tuple<Types...> arguments{read<Types>(bytes, size, at)...};
+    if (at != size) return false;
+    body = [=] { std::apply(kernel, arguments); };
     gridDim = {blocks, rows};
     blockDim = {threads, 1};
     for (unsigned block = 0; block < blocks * rows; ++block) {
@@ -96,5 +100,5 @@ inline void __syncthreads()
 
 #define EXPORT(kernel) \
     extern "C" bool launch_##kernel(unsigned blocks, unsigned rows, unsigned threads, int shared_bytes, \
-                                    char** arguments, int* sizes, int count) \
-    { return fibres::launch(kernel, blocks, rows, threads, shared_bytes, arguments, sizes, count); }
+                                    const char* bytes, size_t size) \
+    { return fibres::launch(kernel, blocks, rows, threads, shared_bytes, bytes, size); }

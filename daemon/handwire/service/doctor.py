@@ -90,9 +90,11 @@ def _gpu() -> Iterator[Finding]:
     backend, note = open_backend("auto")
     backend.close()
     if backend.name == "cuda":
-        yield Finding("ok", "gpu", note)
+        yield Finding("ok", "gpu", f"{note}; its kernels give the known answers")
     else:
         fix = "for a GPU: an NVIDIA driver, nvcc on PATH, then pip install '.[cuda]'"
+        if "wrong answers" in note:
+            fix = "clear PyCUDA's cache, and check that nvcc is no newer than the driver"
         yield Finding("problem" if find_spec("pycuda") else "note", "gpu", note, fix)
 
 

@@ -51,7 +51,7 @@ def _work(pipe: Connection) -> None:
             except Exception as error:
                 answer = error
             pipe.send(answer)
-    os._exit(0)  # its GPU context may still be pushed, which would abort a slower exit
+    os._exit(0)  # its parent is waiting, and nothing is left to save
 
 
 def _follow_parent() -> None:

@@ -15,6 +15,7 @@ from handwire_kernels.color_layout import ColorTables, ForestPool
 from handwire_kernels.cuda import color, depth, masks
 from handwire_kernels.cuda.device import Device
 from handwire_kernels.cuda.network import BatchKernel
+from handwire_kernels.known_answers import wrong_families
 from handwire_kernels.network_layout import Network
 
 
@@ -25,8 +26,12 @@ class CudaBackend:
         self.device = Device()
         self.hardware = self.device.name
         try:
-            # A card without a working compiler is no use: find out before it is chosen.
-            self.device.module(color.SOURCE)
+            # This compiles every kernel too, so a card with no working compiler is not chosen.
+            if wrong := wrong_families(self):
+                raise BackendUnavailableError(
+                    f"{self.hardware} gives wrong answers in these kernels: {', '.join(wrong)}"
+                )
+            self.device.clear()
         except BaseException as error:
             self.device.close()
             if isinstance(error, BackendFaultError):

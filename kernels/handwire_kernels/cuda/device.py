@@ -1,9 +1,13 @@
 """The one place that calls PyCUDA. Its errors leave here as `BackendFaultError`."""
 
+import ctypes
 import math
+import os
+import weakref
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,7 +21,14 @@ STRIP_BYTES = 1 << 20  # while the host stages one strip, the card takes the one
 
 
 class Device:
-    """A context on the first GPU, current on the calling thread until `close`."""
+    """The first GPU, and all that has been made on it.
+
+    Its context is current only during a call, since PyCUDA aborts the process if a thread ends
+    with one pushed. PyCUDA's objects are dropped in a call too, or they would leak on any thread
+    but their maker's. So only the device holds them, and it frees them even if it is never closed.
+    """
+
+    _context: Any = None
 
     def __init__(self) -> None:
         try:
@@ -28,6 +39,10 @@ class Device:
             ) from error
         except ImportError as error:
             raise BackendUnavailableError(f"no NVIDIA driver ({error})") from error
+        self.driver, self._compiler = driver, compiler
+        self._modules: dict[str, Any] = {}
+        self._allocations: dict[int, Any] = {}
+        self._handles: list[Any] = []
         try:
             driver.init()
             card = driver.Device(0)
@@ -37,53 +52,53 @@ class Device:
             self.shared_bytes: int = card.get_attribute(
                 attributes.MAX_SHARED_MEMORY_PER_BLOCK_OPTIN
             )
-            self._context = card.retain_primary_context()
-            self._context.push()
+            self._context = _primary_context(driver)
         except driver.Error as error:
             raise BackendUnavailableError(f"no usable GPU ({error})") from error
-        self.driver = driver
-        self._compiler = compiler
-        self._modules: dict[str, Any] = {}
-        self._allocations: list[Any] = []
-        self._is_open = True
 
     def call(self, function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
         """Call into PyCUDA."""
         try:
-            return function(*arguments, **options)
+            return _within(self._context, function, *arguments, **options)
         except self.driver.Error as error:
             raise BackendFaultError(f"the GPU failed: {_one_line(error)}") from error
 
-    def module(self, file_name: str) -> Any:
-        if file_name not in self._modules:
-            try:
-                self._modules[file_name] = self._compile(source_text(file_name))
-            except (self.driver.Error, OSError) as error:
-                raise BackendFaultError(f"cannot build {file_name}: {_one_line(error)}") from error
-        return self._modules[file_name]
-
-    def _compile(self, source: str) -> Any:
-        build = partial(self._compiler.SourceModule, source, no_extern_c=True, options=NVCC_OPTIONS)
-        try:
-            return build()
-        except OSError:  # PyCUDA's cache is in the home folder, which may be read-only
-            return build(cache_dir=False)
+    def keep(self, make: Callable[..., Any], *arguments: Any) -> Callable[[], Any]:
+        """Make one of PyCUDA's objects, and return a weak reference to it."""
+        self._handles.append(self.call(make, *arguments))
+        return weakref.ref(self._handles[-1])
 
     def function(self, file_name: str, name: str, argument_types: Sequence[str]) -> "Function":
-        """`argument_types` has one `struct` code an argument."""
-        return Function(self, self.call(self.module(file_name).get_function, name), argument_types)
+        """`argument_types` has one `struct` code for each argument."""
+        if file_name not in self._modules:
+            try:
+                self._modules[file_name] = _within(self._context, self._compile, file_name)
+            except (self.driver.Error, OSError) as error:
+                raise BackendFaultError(f"cannot build {file_name}: {_one_line(error)}") from error
+        handle = self.keep(lambda: self._modules[file_name].get_function(name))
+        handle().prepare(argument_types)
+        return Function(self, handle)
+
+    def _compile(self, file_name: str) -> Any:
+        source = source_text(file_name)
+        build = partial(self._compiler.SourceModule, source, no_extern_c=True, options=NVCC_OPTIONS)
+        try:
+            if folder := os.environ.get("PYCUDA_CACHE_DIR"):  # PyCUDA makes only its default one
+                Path(folder).mkdir(parents=True, exist_ok=True)
+            return build()
+        except OSError:  # the cache's folder may be read-only
+            return build(cache_dir=False)
 
     def stream(self) -> "Stream":
         return Stream(self)
 
     def allocate(self, size_bytes: int) -> int:
-        self._allocations.append(self.call(self.driver.mem_alloc, max(size_bytes, 1)))
-        return int(self._allocations[-1])
+        allocation = self.call(self.driver.mem_alloc, max(size_bytes, 1))
+        self._allocations[int(allocation)] = allocation
+        return int(allocation)
 
     def free(self, address: int) -> None:
-        allocation = next(each for each in self._allocations if int(each) == address)
-        self._allocations.remove(allocation)
-        self.call(allocation.free)
+        self.call(self._allocations.pop(address).free)
 
     def upload(self, array: Array) -> int:
         """Copy a constant to the card and return its address."""
@@ -96,49 +111,82 @@ class Device:
 
     def pinned(self, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
         size_bytes = math.prod(shape) * np.dtype(dtype).itemsize
-        memory: Array = self.call(self.driver.pagelocked_empty, max(size_bytes, 1), np.uint8)
-        return memory[:size_bytes].view(dtype).reshape(shape)
+        memory = self.call(self.driver.pagelocked_empty, max(size_bytes, 1), np.uint8)
+        return (
+            np.asarray(_PinnedMemory(self._context, memory))[:size_bytes].view(dtype).reshape(shape)
+        )
 
-    def is_pinned(self, array: Array) -> bool:
-        owner: object = array
-        while isinstance(owner, np.ndarray):
-            owner = owner.base
-        return isinstance(owner, self.driver.PagelockedHostAllocation)
+    def clear(self) -> None:
+        """Free all that kernels have made, but keep the compiled modules."""
+        with suppress(BackendFaultError):
+            self.call(self._context.synchronize)
+        for held in (self._allocations, self._handles):
+            self.call(held.clear)
 
     def close(self) -> None:
-        if not self._is_open:
-            return
-        self._is_open = False
-        try:
-            with suppress(self.driver.Error):
-                self._context.synchronize()
-            while self._allocations:
-                with suppress(self.driver.Error):
-                    self._allocations.pop().free()
-            self._modules.clear()
-        finally:
-            with suppress(self.driver.Error):
-                self._context.pop()  # a context left pushed aborts the process at exit
+        if self._context:
+            with suppress(BackendFaultError):
+                self.clear()
+                self.call(self._modules.clear)
+            self._context = None
+
+    __del__ = close
+
+
+@cache
+def _primary_context(driver: Any) -> Any:
+    """Return the first GPU's context, which as in CUDA's own runtime lasts until exit."""
+    context = driver.Device(0).retain_primary_context()
+    # Never dropped: PyCUDA would then call `cuCtxDetach`, which is not for primary contexts.
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(context))
+    return context
+
+
+def _within(context: Any, function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+    if not context:
+        raise BackendFaultError("the cuda back end is closed")
+    context.push()
+    try:
+        return function(*arguments, **options)
+    finally:
+        context.pop()
+
+
+class _PinnedMemory:
+    """The `base` of pinned arrays. It frees their memory on whichever thread drops the last."""
+
+    def __init__(self, context: Any, memory: Array) -> None:
+        self.__array_interface__ = memory.__array_interface__
+        self._memory = memory
+        self._free = partial(_within, context, memory.base.free)  # type: ignore[union-attr]
+
+    def __del__(self) -> None:
+        self._free()
+
+
+def _is_pinned(array: Array) -> bool:
+    owner: object = array
+    while isinstance(owner, np.ndarray):
+        owner = owner.base
+    return isinstance(owner, _PinnedMemory)
 
 
 class Stream:
     def __init__(self, device: Device) -> None:
         self._device = device
-        self.handle = device.call(device.driver.Stream)
+        self.handle = device.keep(device.driver.Stream)
 
     def synchronize(self) -> None:
-        self._device.call(self.handle.synchronize)
+        self._device.call(self._device.driver.Stream.synchronize, self.handle())
 
 
 class Function:
-    def __init__(self, device: Device, function: Any, argument_types: Sequence[str]) -> None:
-        self._device = device
-        self._function = function
-        function.prepare(argument_types)
+    def __init__(self, device: Device, handle: Callable[[], Any]) -> None:
+        self._device, self._handle = device, handle
 
     def allow_all_shared_memory(self) -> None:
         limit = self._device.driver.function_attribute.MAX_DYNAMIC_SHARED_SIZE_BYTES
-        self._device.call(self._function.set_attribute, limit, self._device.shared_bytes)
+        self._device.call(self._handle().set_attribute, limit, self._device.shared_bytes)
 
     def launch(
         self,
@@ -150,14 +198,9 @@ class Function:
         shared_bytes: int = 0,
     ) -> None:
         """The grid is `rows` of `blocks`."""
-        self._device.call(
-            self._function.prepared_async_call,
-            (blocks, rows),
-            (threads, 1, 1),
-            stream.handle,
-            *arguments,
-            shared_size=shared_bytes,
-        )
+        launch = self._device.driver.Function.prepared_async_call
+        placement = (self._handle(), (blocks, rows), (threads, 1, 1), stream.handle())
+        self._device.call(launch, *placement, *arguments, shared_size=shared_bytes)
 
 
 class Buffer:
@@ -204,11 +247,7 @@ class Buffer:
     def send(self, stream: Stream, array: Array, start: int = 0) -> None:
         """Upload a whole array. A pinned one is read in place: keep it until the stream is done."""
         self.grow(start + array.size)
-        if (
-            array.flags.c_contiguous
-            and array.dtype == self._dtype
-            and self._device.is_pinned(array)
-        ):
+        if array.flags.c_contiguous and array.dtype == self._dtype and _is_pinned(array):
             self._copy_up(stream, start, array.reshape(-1))
             return
         staged = self.host[start : start + array.size]
@@ -223,12 +262,12 @@ class Buffer:
 
     def _copy_up(self, stream: Stream, start: int, pinned: Array) -> None:
         copy = self._device.driver.memcpy_htod_async
-        self._device.call(copy, self.address(start), pinned.view(np.uint8), stream.handle)
+        self._device.call(copy, self.address(start), pinned.view(np.uint8), stream.handle())
 
     def download(self, stream: Stream, start: int, stop: int, address: int = 0) -> None:
         """Fill part of the host array from its twin, or from another `address` on the card."""
         part, copy = self.host[start:stop].view(np.uint8), self._device.driver.memcpy_dtoh_async
-        self._device.call(copy, part, address or self.address(start), stream.handle)
+        self._device.call(copy, part, address or self.address(start), stream.handle())
 
 
 def _one_line(error: Exception) -> str:
