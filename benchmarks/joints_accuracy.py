@@ -1,0 +1,185 @@
+"""Scores joints from colour beside MediaPipe's lite and full models, on the same frames.
+
+python benchmarks/joints_accuracy.py [--model FILE] [--mediapipe PYTHON] [PART...]
+"""
+
+import argparse
+import pickle
+import subprocess
+import time
+from pathlib import Path
+from xml.etree import ElementTree
+
+import cv2
+import numpy as np
+
+from common import data_folder, table
+from handwire.datasets.keypoints import read_keypoint_set
+from handwire.estimators.joints.crops import extent
+from handwire.estimators.joints.estimator import JointEstimator
+from handwire.estimators.joints.model import JointModel
+from handwire.evaluation.keypoints import FoundHand, score_keypoints
+from handwire.frame import Frame
+from handwire.models.archive import read_archive
+from handwire.models.store import shipped_path
+from handwire.support.images import list_images
+from handwire_kernels.cpu import CpuBackend
+
+HERE = Path(__file__).parent
+
+
+class Ours:
+    """The estimator alone: no masks propose hands, and nothing is smoothed or voted on."""
+
+    def __init__(self, model, quality):
+        self._estimator = JointEstimator(model, CpuBackend(), quality=quality)
+        self.cpu_s = []
+
+    def __call__(self, frames):
+        last = None
+        for frame in frames:
+            started_s = time.process_time()
+            last = self._estimator.estimate(
+                frame.color, None if frame.still else last, frame.intrinsics
+            )
+            self.cpu_s.append(time.process_time() - started_s)
+            yield [
+                FoundHand(hand.keypoints, hand.joints, "left" if hand.leftness > 0 else "right")
+                for hand in last.hands
+            ]
+
+
+class MediaPipe:
+    def __init__(self, python, complexity):
+        command = [python, HERE / "mediapipe_joints.py", str(complexity)]
+        pipe, quiet = subprocess.PIPE, subprocess.DEVNULL
+        self._peer = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=quiet)
+        self.cpu_s = []
+
+    def __call__(self, frames):
+        for index, frame in enumerate(frames):
+            rgb = cv2.cvtColor(frame.color, cv2.COLOR_BGR2RGB)
+            pickle.dump((rgb.tobytes(), rgb.shape, frame.still, index == 0), self._peer.stdin)
+            self._peer.stdin.flush()
+            hands, cpu_s = pickle.load(self._peer.stdout)
+            self.cpu_s.append(cpu_s)
+            yield [FoundHand(np.array(uv), np.array(xyz), side) for uv, xyz, side in hands]
+
+
+def stills(folder):
+    return (Frame(cv2.imread(str(path)), still=True) for path in list_images(folder))
+
+
+def video(path):
+    capture = cv2.VideoCapture(str(path), cv2.CAP_FFMPEG, [cv2.CAP_PROP_N_THREADS, 1])
+    while (bgr := capture.read()[1]) is not None:
+        yield Frame(bgr, time_s=capture.get(cv2.CAP_PROP_POS_MSEC) / 1000)
+
+
+def labelled(name, finders):
+    """Errors cover the hands that all four find, so that none gains by missing a hard one."""
+    clips = read_keypoint_set(data_folder() / name)
+    scores = [score_keypoints(finder, clips) for finder in finders]
+    by_all = np.logical_and.reduce([each.is_found for each in scores])
+    means = [each.to_dict(by_all) for each in scores]
+    yield f"{name}: found, % of {len(by_all)}", [100 * each["found"] for each in means]
+    if name == "egodex":
+        yield f"{name}: found as either side, %", [100 * m["found_either_side"] for m in means]
+    yield f"{name}: 2D error, %, on {by_all.sum()}", [100 * each["error_2d"] for each in means]
+    if means[0]["error_3d_mm"] is not None:
+        yield f"{name}: 3D error, mm", [each["error_3d_mm"] for each in means]
+        # MediaPipe gives no distance.
+        errors = [100 * each.to_dict()["distance_error"] for each in scores[2:]]
+        yield f"{name}: error of the wrist's distance, %", ["", "", *errors]
+
+
+def webcam(finders):
+    """A picture counts if a hand's middle lies in one of its gesture boxes."""
+    folder = data_folder() / "webcam"
+
+    def is_hit(path, hands):
+        boxes = [
+            [float(box.findtext(edge)) for edge in ("xmin", "ymin", "xmax", "ymax")]
+            for box in ElementTree.parse(path.with_suffix(".xml")).iter("bndbox")
+        ]
+        middles = [hand.keypoints.mean(axis=0) for hand in hands]
+        return any(
+            (box[:2] <= at).all() and (at <= box[2:]).all() for box in boxes for at in middles
+        )
+
+    hits = [list(map(is_hit, list_images(folder), finder(stills(folder)))) for finder in finders]
+    yield "webcam: found, %", [100 * np.mean(each) for each in hits]
+
+
+def rooms(finders):
+    folder = data_folder() / "rooms"
+    yield "rooms: false hands", [sum(map(len, finder(stills(folder)))) for finder in finders]
+
+
+def jitter(finders):
+    """Ten webcam pictures, each held for 40 frames with fresh sensor noise."""
+
+    def held(bgr):
+        random = np.random.default_rng(0)
+        for index in range(40):
+            noisy = bgr + 3 * random.standard_normal(bgr.shape, np.float32)
+            yield Frame(noisy.clip(0, 255).astype(np.uint8), time_s=index / 30)
+
+    def shake(finder, bgr):
+        frames = list(finder(held(bgr)))[10:]
+        if not all(frames):
+            return np.nan
+        start = frames[0][0].keypoints
+        path = [
+            min((hand.keypoints for hand in hands), key=lambda at: np.abs(at - start).sum())
+            for hands in frames
+        ]
+        return np.linalg.norm(np.diff(path, axis=0), axis=2).mean() / extent(start)
+
+    pictures = [frame.color for frame in stills(data_folder() / "webcam")][::13]
+    shakes = np.array([[shake(finder, bgr) for finder in finders] for bgr in pictures])
+    means = shakes[~np.isnan(shakes).any(axis=1)].mean(axis=0)
+    yield "Jitter of a still hand, % of its size a frame", list(100 * means)
+
+
+def speed(finders):
+    """The four take turns clip by clip, so that a busy machine slows them alike."""
+    for pattern in ("signing/*.mkv", "kitchen/clips/*", "egodex/*.mp4"):
+        times_s = [[] for _ in finders]
+        paths = sorted(data_folder().glob(pattern))
+        for path in paths[:: len(paths) // 4]:
+            for finder, times in zip(finders, times_s, strict=True):
+                count = len(list(finder(video(path))))
+                times += finder.cpu_s[1 - count :]  # the first frame warms MediaPipe up
+        yield f"{pattern.split('/')[0]}: CPU ms a frame", [1000 * np.mean(t) for t in times_s]
+
+
+PARTS = {
+    "joints_3d": lambda finders: labelled("joints_3d", finders),
+    "egodex": lambda finders: labelled("egodex", finders),
+    "webcam_joints": lambda finders: labelled("webcam_joints", finders),
+    "webcam": webcam,
+    "rooms": rooms,
+    "jitter": jitter,
+    "speed": speed,
+}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))
+    parser.add_argument("--model", type=Path, default=shipped_path(JointModel))
+    parser.add_argument("--mediapipe", default=HERE.parent / ".venv-mediapipe/bin/python")
+    given = parser.parse_args()
+    cv2.setNumThreads(1)
+    model = JointModel.from_archive(read_archive(given.model))
+    finders = [MediaPipe(given.mediapipe, complexity) for complexity in (0, 1)]
+    finders += [Ours(model, quality) for quality in ("fast", "best")]
+    rows = (
+        [name, *values] for part in given.parts or PARTS for name, values in PARTS[part](finders)
+    )
+    table(["", "MediaPipe lite", "MediaPipe full", "Default", "Best"], rows)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,80 @@
+"""The turned square around a hand that the landmark network looks at."""
+
+import math
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from handwire_kernels.arrays import F64, U8
+
+WRIST = 0
+# The wrist and the first joints of each digit. Fingertips move too fast to steer a crop by.
+STEADY_JOINTS = [0, 1, 2, 3, 5, 6, 9, 10, 13, 14, 17, 18]
+CROP_OVER_HAND = 2.0
+SHIFT_TO_FINGERS = 0.1
+
+
+@dataclass(frozen=True)
+class Crop:
+    x: float  # of the centre, in source pixels
+    y: float
+    size: float  # of a side, in source pixels
+    angle: float = 0.0  # radians clockwise, from the picture's up to the crop's
+    mirrored: bool = False
+
+    @property
+    def axes(self) -> F64:
+        """The crop's x, y and depth axes in the picture, as the rows of a (3, 3) matrix."""
+        cos, sin = math.cos(self.angle), math.sin(self.angle)
+        sign = -1.0 if self.mirrored else 1.0
+        return np.array([[sign * cos, sign * sin, 0], [-sin, cos, 0], [0, 0, 1]])
+
+    def to_source(self, points: F64) -> F64:
+        """Convert (n, 3) points from the crop, whose sides are at -0.5 and 0.5, to pixels."""
+        return points @ (self.size * self.axes) + (self.x, self.y, 0)
+
+    def from_source(self, points: F64) -> F64:
+        """The inverse of `to_source`."""
+        return (points - (self.x, self.y, 0)) @ (self.axes.T / self.size)
+
+    def cut(self, bgr: U8, pixels: int, border: int = cv2.BORDER_REPLICATE) -> U8:
+        """Return the crop as a square picture. `border` says what lies beyond the frame."""
+        # Sampling a large hand at single points would alias, and the landmarks would shake.
+        side = 2 * pixels if self.size > 2 * pixels else pixels
+        matrix = np.empty((2, 3))
+        matrix[:, :2] = self.axes[:2, :2].T * (self.size / side)
+        matrix[:, 2] = (self.x, self.y) - matrix[:, :2].sum(axis=1) * (side - 1) / 2
+        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        cut = cv2.warpAffine(bgr, matrix, (side, side), None, flags, border)
+        if side > pixels:
+            cut = cv2.resize(cut, (pixels, pixels), interpolation=cv2.INTER_AREA)
+        return np.asarray(cut, np.uint8)
+
+
+def angle_of(direction: F64) -> float:
+    """Return the angle of the crop in which this direction points up."""
+    return math.atan2(direction[0], -direction[1])
+
+
+def crop_around(keypoints: F64) -> Crop:
+    """Return the crop in which a hand with these 21 keypoints stands upright and centred."""
+    points = keypoints[:, :2]
+    knuckles = (points[5] + 2 * points[9] + points[13]) / 4
+    angle = angle_of(knuckles - points[WRIST])
+    axes = Crop(0, 0, 1, angle).axes[:2, :2]
+    upright = points[STEADY_JOINTS] @ axes.T
+    low, high = upright.min(axis=0), upright.max(axis=0)
+    x, y = ((low + high) / 2 - (0, SHIFT_TO_FINGERS * (high[1] - low[1]))) @ axes
+    return Crop(x, y, max(CROP_OVER_HAND * (high - low).max(), 1.0), angle)
+
+
+def extent(keypoints: F64) -> float:
+    """Return the longer side of the keypoints' box."""
+    return float(np.ptp(keypoints[:, :2], axis=0).max())
+
+
+def separation(first: F64, second: F64) -> float:
+    """Return the mean distance between two hands' keypoints, over the larger hand's extent."""
+    distances = np.linalg.norm(first[:, :2] - second[:, :2], axis=1)
+    return float(distances.mean()) / max(extent(first), extent(second), 1.0)

@@ -1,0 +1,202 @@
+"""Finds hands in colour frames, follows them, and gives each its 21 joints."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from handwire.estimators.joints.crops import Crop, crop_around, extent, separation
+from handwire.estimators.joints.landmarks import Landmarks, average, read_landmarks
+from handwire.estimators.joints.lifting import lift, usual_intrinsics
+from handwire.estimators.joints.model import JointModel
+from handwire.estimators.joints.palms import find_palms
+from handwire.estimators.joints.search import DETECTOR_AREA, Proposal, Window, search_levels
+from handwire.frame import Intrinsics
+from handwire_kernels.arrays import F32, F64, U8
+from handwire_kernels.backend import Backend
+
+Quality = Literal["fast", "best"]
+
+SEARCH_EVERY = 3  # frames, while hands are fewer than the maximum
+# Log odds. A palm that is less than sure counts against its hand, and a hand's past counts for it.
+MIN_PALM, SURE_PALM = -0.8, 1.0
+PALM_WEIGHT = 2.0
+TILE_DOUBT = 0.5  # tiles give the detector many more chances to be wrong
+PROPOSAL_DOUBT = 1.0
+LOYALTY, MAX_PAST = 0.4, 4.0
+HOPELESS = -3.0  # presence at which a second look is not worth its time
+SAME_HAND = 0.3  # see `separation`
+MIN_HAND_PIXELS = 10
+MIN_JOINTS_IN_VIEW = 4
+# For `_misfit`. A crop that stays put adds no jitter, and one that is far off is read again.
+STILL_CROP, POOR_CROP = 0.03, 0.2
+
+
+@dataclass(frozen=True)
+class JointHand:
+    keypoints: F64  # (21, 2) source pixels, in MediaPipe's order
+    joints: F64  # (21, 3) metres in camera space
+    odds: float  # log odds that it is a hand
+    leftness: float  # log odds of the person's own left, if the picture is not mirrored
+    features: F32  # the landmark network's pooled features, from the upright crop
+    follows: int | None  # its place among the last frame's hands, or None if it is new
+    next_crop: Crop  # where to look for it in the next frame
+
+    @property
+    def confidence(self) -> float:
+        return (1 + math.tanh(self.odds / 2)) / 2
+
+
+@dataclass(frozen=True)
+class JointEstimate:
+    hands: list[JointHand]  # followed hands first. One that none `follows` has been lost
+    frames: int = 0  # since the first estimate of the run; it paces the search for more hands
+
+
+class JointEstimator:
+    """It keeps nothing between frames: pass each estimate back with the frame after it."""
+
+    def __init__(
+        self,
+        model: JointModel,
+        backend: Backend,
+        *,
+        min_confidence: float = 0.5,
+        quality: Quality = "fast",
+    ) -> None:
+        self._detector = backend.network(model.detector).run
+        self._landmarks = backend.network(model.best if quality == "best" else model.fast).run
+        self._pixels = model.crop_pixels
+        least = min(max(min_confidence, 0.01), 1 - 1e-9)
+        self._min_odds = math.log(least / (1 - least))
+
+    def estimate(
+        self,
+        bgr: U8,
+        previous: JointEstimate | None = None,
+        intrinsics: Intrinsics | None = None,
+        proposals: Sequence[Proposal] = (),
+        max_hands: int = 2,
+    ) -> JointEstimate:
+        """Return the hands in a frame. With no `previous`, as for a still, it looks harder."""
+        height, width = bgr.shape[:2]
+        intrinsics = intrinsics or usual_intrinsics(width, height)
+        frame = _Frame(bgr, intrinsics, max_hands, is_still=previous is None, hands=[])
+        levels = search_levels(width, height)
+        if previous is None:
+            for windows in levels:
+                self._search(frame, windows, TILE_DOUBT * (len(windows) > 1))
+                tile_width = windows[0][2]
+                if any(extent(hand.keypoints) > tile_width / 8 for hand in frame.hands):
+                    break  # a person's other hand is not much smaller
+            self._try_proposals(frame, proposals)
+            return JointEstimate(frame.hands)
+
+        for place, hand in sorted(enumerate(previous.hands), key=lambda each: -each[1].odds):
+            self._follow(frame, hand, place)
+        turn, wait = divmod(previous.frames + 1, SEARCH_EVERY)
+        if len(frame.hands) < len(previous.hands) or not wait:
+            tiles = [window for windows in levels[1:] for window in windows]
+            if tiles and not wait and turn % 3 == 2:
+                self._search(frame, [tiles[turn // 3 % len(tiles)]], TILE_DOUBT)
+            else:
+                self._search(frame, levels[0], 0)
+            self._try_proposals(frame, proposals)
+        return JointEstimate(frame.hands, previous.frames + 1)
+
+    def _follow(self, frame: "_Frame", hand: JointHand, place: int) -> None:
+        crop = hand.next_crop
+        seen = self._read(frame, crop)
+        if seen.presence > HOPELESS and _misfit(crop, crop_around(seen.points)) > POOR_CROP:
+            seen = self._read(frame, crop := crop_around(seen.points))
+        fitting = crop_around(seen.points)
+        if _misfit(crop, fitting) > STILL_CROP:
+            x, y = 0.6 * (seen.points[:, :2] - hand.keypoints).mean(axis=0)
+            crop = replace(fitting, x=fitting.x + x, y=fitting.y + y)
+        self._add(frame, seen, seen.presence + LOYALTY * min(hand.odds, MAX_PAST), crop, place)
+
+    def _search(self, frame: "_Frame", windows: list[Window], doubt: float) -> None:
+        if frame.is_full:
+            return
+        found = []
+        for left, top, right, bottom in windows:
+            tile = frame.bgr[top:bottom, left:right]
+            for palm in find_palms(self._detector, tile, DETECTOR_AREA, MIN_PALM + doubt):
+                crop = replace(palm, centre=palm.centre + np.array([left, top])).crop
+                found.append((palm.score - doubt, crop))
+        found = [each for each in found if not frame.explains(each[1])]
+        for score, crop in sorted(found, key=lambda each: -each[0])[: frame.max_hands + 1]:
+            self._try(frame, crop, PALM_WEIGHT * max(SURE_PALM - score, 0))
+
+    def _try_proposals(self, frame: "_Frame", proposals: Sequence[Proposal]) -> None:
+        for proposal in proposals:
+            self._try(frame, proposal.crop, PROPOSAL_DOUBT)
+
+    def _try(self, frame: "_Frame", crop: Crop, doubt: float) -> None:
+        """Add the hand in a rough crop, if there is one and it is new."""
+        if frame.is_full or frame.explains(crop):
+            return
+        first = self._read(frame, crop)
+        if first.presence < HOPELESS or frame.has(first):
+            return
+        seen = self._read(frame, crop := crop_around(first.points))
+        if frame.is_still:
+            seen = average([seen, self._read(frame, replace(crop, mirrored=True))])
+        self._add(frame, seen, seen.presence - doubt, crop_around(seen.points), None)
+
+    def _read(self, frame: "_Frame", crop: Crop) -> Landmarks:
+        return read_landmarks(self._landmarks, self._pixels, frame.bgr, crop)
+
+    def _add(
+        self, frame: "_Frame", seen: Landmarks, odds: float, crop: Crop, follows: int | None
+    ) -> None:
+        keypoints = seen.points[:, :2]
+        in_view = ((keypoints >= 0) & (keypoints < frame.bgr.shape[1::-1])).all(axis=1)
+        if (
+            odds >= self._min_odds
+            and in_view.sum() >= MIN_JOINTS_IN_VIEW
+            and extent(keypoints) >= MIN_HAND_PIXELS
+            and not frame.is_full
+            and not frame.has(seen)
+        ):
+            joints = lift(seen, frame.intrinsics)
+            hand = JointHand(keypoints, joints, odds, seen.leftness, seen.features, follows, crop)
+            frame.hands.append(hand)
+
+
+@dataclass(frozen=True)
+class _Frame:
+    """A frame, and the hands found in it so far."""
+
+    bgr: U8
+    intrinsics: Intrinsics
+    max_hands: int
+    is_still: bool
+    hands: list[JointHand]
+
+    @property
+    def is_full(self) -> bool:
+        return len(self.hands) >= self.max_hands
+
+    def has(self, seen: Landmarks) -> bool:
+        """Whether this is one of the hands already found."""
+        # Two hands of one side cannot be as close as a pair that hold each other.
+        return any(
+            separation(seen.points, hand.keypoints)
+            < SAME_HAND * (1.4 if seen.leftness * hand.leftness > 0 else 1)
+            for hand in self.hands
+        )
+
+    def explains(self, crop: Crop) -> bool:
+        """Whether the crop is centred on one of the hands already found."""
+        known = (crop_around(hand.keypoints) for hand in self.hands)
+        return any(math.hypot(crop.x - at.x, crop.y - at.y) < 0.16 * at.size for at in known)
+
+
+def _misfit(used: Crop, fitting: Crop) -> float:
+    """Return roughly how far the hand is from its usual place in a crop, in crop sizes."""
+    shift = math.hypot(used.x - fitting.x, used.y - fitting.y) / fitting.size
+    turn = math.remainder(used.angle - fitting.angle, math.tau)
+    return math.hypot(shift, 0.5 * math.log(used.size / fitting.size), 0.25 * turn)

@@ -1,0 +1,51 @@
+"""Where to look for hands that are not being followed yet."""
+
+import math
+from dataclasses import dataclass
+from itertools import product
+
+import cv2
+import numpy as np
+
+from handwire.estimators.joints.crops import Crop, angle_of
+from handwire_kernels.arrays import I32
+
+DETECTOR_AREA = 200**2  # pixels
+# A hand of 30 pixels is found once the detector sees the frame at about this scale.
+FINE_SCALE = 0.55
+MAX_TILES_ACROSS = 4
+TILE_OVERLAP = 1.15
+CROP_OVER_ARM_WIDTH = 3.8
+
+Window = tuple[int, int, int, int]  # left, top, right, bottom
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """A hand that a mask shows, with whatever it shows of the arm."""
+
+    centre: tuple[float, float]  # source pixels, on the hand itself
+    contours: list[I32]
+
+    @property
+    def crop(self) -> Crop:
+        """A rough crop, which points away from the arm."""
+        outline = max(self.contours, key=lambda each: cv2.pointPolygonTest(each, self.centre, True))
+        middle, sides, _ = cv2.minAreaRect(outline)
+        width = cv2.contourArea(outline) / max(*sides, 1)
+        # The mask of a hand with no arm gives no direction, and a wearer's hands point up.
+        direction = np.subtract(self.centre, middle) - (0, 0.3 * width)
+        return Crop(*self.centre, max(CROP_OVER_ARM_WIDTH * width, 1), angle_of(direction))
+
+
+def search_levels(width: int, height: int) -> list[list[Window]]:
+    """Return the whole frame, and then ever finer sets of tiles, in which small hands show."""
+    levels = [[(0, 0, width, height)]]
+    across, scale = 1, math.sqrt(DETECTOR_AREA / (width * height))
+    while scale * across < FINE_SCALE and across < MAX_TILES_ACROSS:
+        across *= 2
+        wide, high = (math.ceil(side * TILE_OVERLAP / across) for side in (width, height))
+        lefts = np.linspace(0, width - wide, across, dtype=int).tolist()
+        tops = np.linspace(0, height - high, across, dtype=int).tolist()
+        levels.append([(x, y, x + wide, y + high) for y, x in product(tops, lefts)])
+    return levels

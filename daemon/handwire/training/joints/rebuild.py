@@ -1,0 +1,64 @@
+"""Rebuilds the shipped joint model. NOTICE credits the starting weights and the data."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from handwire.estimators.joints.model import JointModel
+from handwire.models.archive import read_archive
+from handwire.models.store import check_output, save_model
+from handwire.training.joints import mediapipe
+from handwire.training.joints.corpus import label_corpus, load_corpus
+from handwire.training.joints.fitting import Schedule
+from handwire.training.joints.recipe import train_joints
+from handwire.training.joints.teacher import Teacher
+
+SHARES = {
+    "hagrid": 0.24,
+    "digits": 0.08,
+    "cmu": 0.01,
+    "signing": 0.11,
+    "people": 0.03,
+    "holoassist": 0.07,
+    "kitchen": 0.16,
+    "hot3d": 0.33,
+}
+SCHEDULES = {
+    "detector": Schedule(2500, 1e-3, frozen_layers=18),
+    "fast": Schedule(8000, 5e-4, frozen_layers=10),
+    "best": Schedule(7000, 4e-4, frozen_layers=12),
+}
+
+
+def rebuild(
+    data: Annotated[Path, typer.Argument(help="The folder of recordings.")],
+    modules: Annotated[Path, typer.Argument(help="mediapipe/modules, of MediaPipe 0.10.21.")],
+    work: Annotated[Path, typer.Argument(help="A folder for labels and checkpoints.")],
+    output: Path,
+    start: Annotated[Path | None, typer.Option(help="A joint model to train further.")] = None,
+    seed: int = 0,
+) -> None:
+    """Label the footage and train the three networks. The same command resumes."""
+    check_output(output, JointModel, [start])
+    label_corpus(data, Teacher(modules), work / "labels", _report)
+    if start:
+        model = JointModel.from_archive(read_archive(start))
+    else:
+        fast, best = (mediapipe.landmark_network(modules, name) for name in ("lite", "full"))
+        model = JointModel(mediapipe.palm_network(modules, "lite"), fast, best)
+    corpus = load_corpus(work / "labels", held_out=False)
+    sets = [(SHARES[name], examples) for name, examples in corpus.items()]
+    schedules = {name: replace(schedule, seed=seed) for name, schedule in SCHEDULES.items()}
+    model = train_joints(model, sets, schedules, work, _report)
+    save_model(model, output)
+
+
+def _report(stage: str, done: int, total: int) -> None:
+    if done == total or done % max(total // 20, 1) == 0:
+        print(f"{stage}: {done} of {total}", flush=True)
+
+
+if __name__ == "__main__":
+    typer.run(rebuild)

@@ -1,0 +1,145 @@
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from handwire.errors import HandwireError
+from handwire.estimators.joints.crops import Crop, crop_around, extent, separation
+from handwire.estimators.joints.estimator import JointEstimate, JointEstimator
+from handwire.estimators.joints.model import JointModel
+from handwire.estimators.joints.search import Proposal, search_levels
+from handwire.evaluation.keypoints import aligned_error
+from handwire.models.archive import read_archive
+from handwire.models.store import shipped_path
+from handwire.support.camera import to_pixels
+from handwire_kernels.cpu import CpuBackend
+from rendered_hands import CAMERA, WALL, rendered_hand
+
+
+@pytest.fixture(scope="module")
+def model():
+    return JointModel.from_archive(read_archive(shipped_path(JointModel)))
+
+
+@pytest.fixture(scope="module")
+def estimator(model):
+    return JointEstimator(model, CpuBackend())
+
+
+@given(st.floats(-4, 4), st.floats(40, 500), st.booleans())
+def test_a_spot_lies_in_the_cut_picture_where_the_crop_says(angle, size, mirrored):
+    bgr = np.zeros((700, 700, 3), np.uint8)
+    crop = Crop(350.0, 340.0, size, angle, mirrored)
+    spot = np.round(crop.to_source(np.array([0.2, -0.1, 0])))
+    cv2.circle(bgr, spot[:2].astype(int), round(size / 12), (255, 255, 255), -1)
+    moments = cv2.moments(crop.cut(bgr, 64)[..., 0])
+    found = np.array([moments["m10"], moments["m01"]]) / moments["m00"]
+    assert found == pytest.approx((crop.from_source(spot)[:2] + 0.5) * 64 - 0.5, abs=0.15)
+
+
+@pytest.mark.parametrize("quality", ["fast", "best"])
+@pytest.mark.parametrize("turn_deg", [0, 70, 180, 250])
+def test_a_hand_is_found_at_any_rotation_with_its_side_shape_and_distance(model, quality, turn_deg):
+    bgr, keypoints, joints = rendered_hand(turn_deg)
+    estimator = JointEstimator(model, CpuBackend(), quality=quality)
+    (hand,) = estimator.estimate(bgr, intrinsics=CAMERA).hands
+    assert separation(hand.keypoints, keypoints) < 0.1
+    assert hand.leftness < 0 < estimator.estimate(bgr[:, ::-1]).hands[0].leftness
+    assert aligned_error(hand.joints, joints) < 0.015
+    assert hand.joints[0, 2] == pytest.approx(joints[0, 2], rel=0.15)
+    assert to_pixels(hand.joints, CAMERA) == pytest.approx(hand.keypoints, abs=1e-6)
+
+
+def test_the_back_ends_agree(model, estimator, backend):
+    bgr, _, _ = rendered_hand()
+    previous = estimator.estimate(bgr)
+    (expected,) = estimator.estimate(bgr, previous).hands
+    (hand,) = JointEstimator(model, backend).estimate(bgr, previous).hands
+    assert hand.keypoints == pytest.approx(expected.keypoints, abs=0.05)
+
+
+def test_a_hand_of_30_pixels_is_found_in_a_still_and_within_two_seconds_of_video(estimator):
+    bgr, keypoints, _ = rendered_hand(wrist_mm=(1200, 900, 3100))
+    assert 27 < extent(keypoints) < 31
+    (hand,) = estimator.estimate(bgr).hands
+    assert separation(hand.keypoints, keypoints) < 0.15
+    estimate = JointEstimate([])
+    for _ in range(60):
+        estimate = estimator.estimate(bgr, estimate)
+    assert len(estimate.hands) == 1
+
+
+def test_a_hand_is_followed_as_it_moves_and_turns_and_then_lost(estimator):
+    estimate = estimator.estimate(rendered_hand(0, (-100, 80, 500))[0])
+    for step in range(1, 10):
+        bgr, keypoints, _ = rendered_hand(12 * step, (-100 + 15 * step, 80, 500))
+        estimate = estimator.estimate(bgr, estimate)
+        (hand,) = estimate.hands
+        assert hand.follows == 0
+        assert separation(hand.keypoints, keypoints) < 0.1
+    assert not estimator.estimate(WALL, estimate).hands
+
+
+def test_two_tracks_on_one_hand_become_one(estimator):
+    bgr, _, _ = rendered_hand()
+    (hand,) = estimator.estimate(bgr).hands
+    twin = replace(hand, next_crop=replace(hand.next_crop, x=hand.next_crop.x + 30, angle=0.3))
+    assert len(estimator.estimate(bgr, JointEstimate([hand, twin], frames=2)).hands) == 1
+
+
+@pytest.mark.parametrize(("max_hands", "count"), [(1, 1), (2, 2), (4, 3)])
+def test_no_more_than_max_hands_are_given(estimator, max_hands, count):
+    bgr = WALL
+    for x in (-220, 0, 220):
+        bgr, _, _ = rendered_hand(wrist_mm=(x, 80, 700), behind=bgr)
+    assert len(estimator.estimate(bgr, max_hands=max_hands).hands) == count
+
+
+def test_min_confidence_drops_a_hand(model, estimator):
+    bgr, _, _ = rendered_hand()
+    (hand,) = estimator.estimate(bgr).hands
+    strict = JointEstimator(model, CpuBackend(), min_confidence=(hand.confidence + 1) / 2)
+    assert not strict.estimate(bgr).hands
+
+
+def test_a_mask_finds_a_hand_that_the_detector_misses(model):
+    blind = replace(model.detector, weights=model.detector.weights * 0)
+    estimator = JointEstimator(replace(model, detector=blind), CpuBackend())
+    bgr, keypoints, _ = rendered_hand(25)
+    assert not estimator.estimate(bgr).hands
+    mask = (bgr != WALL).any(axis=2).astype(np.uint8)
+    contours, _ = cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    proposal = Proposal(tuple(keypoints[[0, 5, 9, 17]].mean(axis=0)), [c[:, 0] for c in contours])
+    (hand,) = estimator.estimate(bgr, proposals=[proposal]).hands
+    assert separation(hand.keypoints, keypoints) < 0.1
+
+
+@pytest.mark.parametrize("size", [(1, 1), (3, 900), (900, 2), (480, 640)])
+def test_a_frame_of_any_shape_with_no_hand_gives_none(estimator, size):
+    noise = np.random.default_rng(0).integers(0, 256, (*size, 3), np.uint8)
+    assert not estimator.estimate(noise).hands
+
+
+@given(st.integers(1, 4000), st.integers(1, 4000))
+def test_each_level_of_tiles_covers_the_frame(width, height):
+    for windows in search_levels(width, height):
+        for start, end, side in ((0, 2, width), (1, 3, height)):
+            covered = np.zeros(side, bool)
+            for window in windows:
+                assert 0 <= window[start] < window[end] <= side
+                covered[window[start] : window[end]] = True
+            assert covered.all()
+
+
+def test_the_crop_turns_with_the_hand():
+    assert crop_around(rendered_hand(90)[1]).angle == pytest.approx(np.pi / 2, abs=0.1)
+
+
+def test_a_model_whose_networks_are_mixed_up_is_refused(model):
+    with pytest.raises(HandwireError, match="landmark network has the wrong outputs"):
+        replace(model, best=model.detector).check()
+    with pytest.raises(HandwireError, match="palm detector has the wrong outputs"):
+        replace(model, detector=model.fast).check()
