@@ -75,11 +75,20 @@ def test_hand_use_tells_a_moving_hand_from_a_still_one(serve, start, endpoint, s
 
 
 def test_a_plain_web_page_of_another_origin(page, view, serve):
-    serve("generated:", "--speed", 0.2)
+    service = serve("generated:", "--speed", 0.2)
     handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=EXAMPLES)
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         origin = f"http://localhost:{server.server_port}"
-        page.goto(f"{origin}/page.html#{view('--allow-origin', origin)}")
-        assert "right at" in page.text_content("#hands:has-text('left at')")
+        address = view("--allow-origin", origin)
+        for given, shown in [
+            ("", "the whole address"),
+            (view(), "--allow-origin"),
+            (f"{address}x", "from an earlier start"),
+            (address, "left at"),
+        ]:
+            page.goto(f"{origin}/page.html#{given}")
+            page.wait_for_selector(f"#hands:has-text('{shown}')")
+        service.terminate()
+        page.wait_for_selector("#hands:has-text('No hands: stopped')")
         server.shutdown()

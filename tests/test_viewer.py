@@ -5,16 +5,18 @@ import os
 import subprocess
 import sys
 import time
+from contextlib import closing
 from urllib.parse import urlsplit
 
 import cv2
 import numpy as np
+import psutil
 import pytest
 from playwright.sync_api import expect
 
 from cameras.webcam import StandInWebcam
 from handwire.models.store import load_model
-from handwire_client import Pusher
+from handwire_client import Client, Pusher
 from helpers import eventually
 
 expect.set_options(timeout=90_000)
@@ -94,17 +96,10 @@ def test_with_images_off_the_hands_are_drawn_alone(page, view, serve, scene):
     assert page.evaluate(COLOR_AT, ["picture", *inside(scene.color(0.3)[1], 2)])[0] > 100
 
 
-def test_a_webcams_user_is_led_through_calibration(page, start, endpoint, control, scene, tmp_path):
-    bgr, labels = scene.color(0.0, GLOVES)
-    camera = StandInWebcam(bgr, tmp_path)
-    camera.plug()
-    demo = start("demo", "97,10fps", "--bind", endpoint, "--no-open", env=camera.environment)
-    page.goto(demo.stdout.readline().split()[-1])
-    expect(page.locator("#advice")).to_contain_text("Does this camera face you?")
-    page.click("#advice-calibrate")
+def paint(page, labels, sides=("left", "right")):
     expect(page.locator("#guide")).to_contain_text("Draw a stroke")
     box = page.locator("#canvas").bounding_box()
-    strokes = [("left", inside(labels, 1), 0.01), ("right", inside(labels, 2), 0.01)]
+    strokes = [(sides[0], inside(labels, 1), 0.01), (sides[1], inside(labels, 2), 0.01)]
     for brush, (x, y), length in [*strokes, ("background", (0.05, 0.2), 0.9)]:
         expect(page.locator("#learn")).to_be_disabled()
         page.check(f"[value={brush}]")
@@ -112,15 +107,151 @@ def test_a_webcams_user_is_led_through_calibration(page, start, endpoint, contro
         page.mouse.down()
         page.mouse.move(box["x"] + (x + length) * box["width"], box["y"] + y * box["height"])
         page.mouse.up()
-    page.click("#learn")
-    page.click("#apply")
+
+
+def saved_model(page):
     with page.expect_download() as download:
         page.click("#save")
-    assert load_model(download.value.path()).is_calibrated
-    assert control.streams()["video97"]["models"] == {"color": "calibrated.npz"}
-    page.click("#close")
+    return download.value.path()
+
+
+def test_a_webcams_user_is_led_through_calibration_and_loses_nothing(
+    page, start, endpoint, control, scene, tmp_path
+):
+    bgr, labels = scene.color(0.0, GLOVES)
+    camera = StandInWebcam(bgr, tmp_path)
+    camera.plug()
+    demo = start("demo", "97,10fps", "--bind", endpoint, "--no-open", env=camera.environment)
+    page.goto(demo.stdout.readline().split()[-1])
+    expect(page.locator("#advice")).to_contain_text("Does this camera face you?")
+    page.click("#advice-calibrate")
+    paint(page, labels)
+
+    def learners():
+        children = psutil.Process(demo.pid).children()
+        return [each for each in children if "spawn_main" in " ".join(each.cmdline())]
+
+    page.click("#learn")
+    expect(page.locator("#learning-stage")).to_have_text("labelling")
+    [learner] = learners()
+    page.click("#cancel")
+    eventually(lambda: not learner.is_running())
+    expect(page.locator("#save")).to_be_disabled()
+
+    page.click("#learn")
+    page.wait_for_selector("#learning-bar[value]")
+    page.keyboard.press("Escape")
+    expect(page.locator("#save")).to_be_enabled()
+    page.click("#calibrate")
+    after = page.evaluate(COLOR_AT, ["canvas", *inside(labels, 2)])
+    page.check("[value=before]")
+    before = page.evaluate(COLOR_AT, ["canvas", *inside(labels, 2)])
+    assert after[0] > after[2] and before[0] < before[2]  # an orange mask on a blue glove
+    model = saved_model(page)
+    assert load_model(model).is_calibrated
+
+    page.click("#canvas")  # a stray click
+    page.click("#freeze")
+    camera.unplug()
+    expect(page.locator("#guide")).to_contain_text("That did not work")
+    camera.plug()
+    assert saved_model(page).read_bytes() == model.read_bytes()
+    page.click("#apply")
+    expect(page.locator("#in-use")).to_have_text("the new model")
+    expect(page.locator("#model")).to_have_text(control.streams()["video97"]["models"]["color"])
     expect(page.locator("#advice")).to_be_hidden()
     expect(page.locator(".hand.away")).to_have_count(0)
+    page.click("#restore")
+    expect(page.locator("#model")).to_have_text("shipped")
+    expect(page.locator(".hand.away")).to_have_count(2)
+    expect(page.locator("#apply")).to_be_enabled()
+
+
+def test_two_tabs_calibrate_their_own_streams_and_a_mirror_is_obeyed(
+    page, browser, view, serve, endpoint, control, scene, tmp_path
+):
+    bgr, labels = scene.color(0.0)
+    cv2.imwrite(str(tmp_path / "selfie.png"), bgr)
+    cv2.imwrite(str(tmp_path / "wall.png"), np.full((90, 90, 3), 200, np.uint8))
+    (tmp_path / "s.toml").write_text(
+        "loop = true\nfps = 10\npublish_frames = true\n[streams.selfie]\nsource = 'selfie.png'\n"
+        "mirrored = true\n[streams.wall]\nsource = 'wall.png'"
+    )
+    serve("--config", tmp_path / "s.toml")
+    address = view()
+    page.goto(address)
+    page.click("#calibrate")
+    paint(page, labels, sides=("right", "left"))
+    with closing(browser.new_page()) as other:
+        other.goto(address)
+        other.select_option("#streams", "wall")
+        other.click("#calibrate")
+        expect(other.locator("#guide")).to_contain_text("Draw a stroke")
+    page.click("#learn")
+    page.click("#apply")
+    expect(page.locator("#in-use")).to_have_text("the new model")
+    assert control.streams()["wall"]["models"] == {"color": "shipped"}
+    with Client(endpoint, streams=["selfie"], timeout_s=30) as client:
+        result = client.receive()
+    assert result.right.centre[0] < result.left.centre[0]
+
+
+def test_the_page_says_how_each_stream_ended_and_shows_none_under_anothers_name(
+    page, view, serve, endpoint, dataset
+):
+    address = view()
+    page.goto(address)
+    (dataset / "frames/2.png").write_text("junk")
+    service = serve(
+        "generated-both:", "generated:1", dataset / "frames", "--publish-frames", "--speed", 0.2
+    )
+    for other, title in (("generated", "Ended"), ("frames", "Failed")):
+        page.select_option("#streams", "generated-both")
+        expect(page.locator(".hand.away")).to_have_count(0)
+        page.select_option("#streams", other)
+        expect(page.locator("#trouble-title")).to_have_text(title)
+        expect(page.locator(".hand.away")).to_have_count(2)
+        for canvas in ("picture", "depth"):
+            assert max(page.evaluate(COLOR_AT, [canvas, 0.3, 0.8])[:3]) < 20
+    service.terminate()
+    expect(page.locator("#model")).to_have_text("–")  # noqa: RUF001
+    expect(page.locator("#trouble-text")).to_contain_text("2.png")
+    page.select_option("#streams", "generated")
+    expect(page.locator("#trouble-title")).to_have_text("Ended")
+    service.wait()
+
+    service = serve("generated:")
+    expect(page.locator("#state")).to_have_text("Live")
+    service.terminate()
+    expect(page.locator("#trouble-title")).to_have_text("Service stopped")
+    service.wait()
+    serve("generated:20").wait()
+    page.wait_for_timeout(1200)
+    assert page.text_content("#trouble-title") == "Ended"
+
+    for token, cause in (("", "is missing"), ("old", "from an earlier start")):
+        page.goto(f"{address.partition('#')[0]}#{token}")
+        expect(page.locator("#trouble-text")).to_contain_text(cause)
+        assert page.text_content("#trouble-title") == "Refused"
+
+
+def test_each_hand_has_a_card_of_its_own(page, view):
+    page.goto(view())
+    hands = [{"id": 7, "side": "right"}, {"id": 3, "side": "right"}]
+    script = """async (hands) => {
+        (await import("./cards.js")).showHands({ hands });
+        return [...document.querySelectorAll(".facts")].map((each) => each.textContent);
+    }"""
+    assert page.evaluate(script, hands) == ["not in view", "id 3", "id 7"]
+
+
+def test_demo_loops_a_file_and_takes_the_options_that_it_needs(start, endpoint, scene, tmp_path):
+    cv2.imwrite(str(tmp_path / "depth.png"), scene.render(0.0)[1])
+    options = ["--bind", endpoint, "--no-open", "--intrinsics", "380,380,319.5,179.5"]
+    start("demo", tmp_path / "depth.png", *options)
+    with Client(endpoint, timeout_s=60) as client:
+        first, second = client.receive(), client.receive()
+    assert (len(second.hands), second.frame > first.frame, second.time > first.time) == (2, 1, 1)
 
 
 def answer(address, method, path, **headers):
@@ -147,6 +278,9 @@ def test_other_sites_cannot_read_or_control(view):
     assert answer(address, "POST", f"/calibration/learn?token={token}") == 400
     refused = [
         answer(address, "GET", "/feed", Origin=own),
+        answer(address, "GET", f"/admission?token={token}", Origin="http://other.example"),
+        answer(address, "POST", f"/calibration/learn?token={token}", Origin=guest),
+        answer(address, "POST", f"/calibration/restore?token={token}", Origin=guest),
         answer(address, "GET", "/feed?token=%C3%A9", Origin=own),
         answer(address, "GET", feed, Origin="http://other.example"),
         answer(address, "GET", feed, Origin="null"),

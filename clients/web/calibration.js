@@ -1,141 +1,119 @@
 // The calibration dialog: freeze, paint, check, use.
 
-import { begin, colorOf, drawLabels, drawMasks } from "./drawing.js";
-import { toResult } from "./handwire.js";
+import { Attempt } from "./attempt.js";
+import { begin, drawLabels, drawMasks, drawStrokes } from "./drawing.js";
 
 const $ = (id) => document.getElementById(id);
 const BRUSH = 0.018; // of the frame's width
-const READY_MS = 1000; // to bring the hands from the mouse into view
 const PHASES = {
   freezing: [0, "Hold both hands in view and move them a little. The picture freezes in three seconds."],
-  failed: [0, ""],
+  empty: [0, "Freeze a frame to paint on."],
   painting: [1, "Draw a stroke inside each hand, and several on the background. Cover what could be taken for skin: wood, and any face."],
-  learning: [2, "Learning this light and these hands. It takes some seconds, and longer the first time."],
-  checking: [2, "This is what the new model finds. Apply it, or correct it with more strokes and learn again."],
+  learning: [2, "Learning this light and these hands. It carries on if you close this dialog."],
+  checking: [2, "Compare Before with After. Apply the new model, or correct it with more strokes and learn again."],
   applying: [3, "Giving the model to the service."],
   applied: [3, "The service uses the new model until it restarts. To keep it, save it and start the service with --model."],
 };
 
 export class Calibration {
-  #stream;
-  #phase;
-  #frozen = null;
-  #strokes = [];
-  #found = null;
+  #attempts = new Map(); // by stream, for as long as the page is open
+  #attempt;
+  #streams = {}; // as the service describes them
 
   constructor() {
     $("close").onclick = () => $("calibration").close();
-    $("freeze").onclick = () => this.#freeze();
-    $("learn").onclick = () => this.#learn();
-    $("apply").onclick = () => this.#step("applying", "applied", () => this.#post("apply"));
-    $("save").onclick = () => this.#step(this.#phase, this.#phase, () => this.#save());
-    $("undo").onclick = () => this.#edit(() => this.#strokes.pop());
-    $("canvas").onpointerdown = (event) => {
-      if ($("brushes").disabled) return;
-      $("canvas").setPointerCapture(event.pointerId);
-      const label = $("brushes").querySelector(":checked").value;
-      this.#edit(() => this.#strokes.push({ label, width: BRUSH, points: [placeOf(event)] }));
-    };
+    for (const step of ["freeze", "learn", "cancel", "apply", "restore", "save"]) {
+      $(step).onclick = () => this.#attempt[step]();
+    }
+    $("undo").onclick = () => this.#attempt.edit((strokes) => strokes.pop());
+    $("views").onchange = ({ target }) => this.#attempt.show(target.value);
+    $("canvas").onpointerdown = (event) => this.#beginStroke(event);
     $("canvas").onpointermove = (event) => {
       if ($("canvas").hasPointerCapture(event.pointerId)) {
-        this.#edit(() => this.#strokes.at(-1).points.push(placeOf(event)));
+        this.#attempt.edit((strokes) => strokes.at(-1).points.push(placeOf(event)));
       }
     };
+    addEventListener("beforeunload", (event) => {
+      if ([...this.#attempts.values()].some((each) => each.hasUnsavedWork)) event.preventDefault();
+    });
+  }
+
+  /** Whether there is work on this stream to come back to. */
+  has(stream) {
+    return Boolean(this.#attempts.get(stream)?.frozen);
   }
 
   open(stream) {
+    if (!this.#attempts.has(stream)) this.#attempts.set(stream, new Attempt(stream, () => this.#render()));
+    this.#attempt = this.#attempts.get(stream);
     $("calibration").showModal();
-    if (this.#isBusy()) return;
-    this.#stream = stream;
-    this.#freeze();
+    if (this.#attempt.phase === "empty") this.#attempt.freeze();
+    this.#render();
+  }
+
+  showStreams(streams) {
+    this.#streams = streams;
+    if ($("calibration").open) this.#renderControls();
   }
 
   /** Until the picture freezes, it shows the user where their hands are. */
   showLive(result, picture) {
-    if (this.#phase === "freezing") begin($("canvas"), result, picture);
-  }
-
-  #freeze() {
-    this.#frozen = this.#found = null;
-    this.#strokes = [];
-    this.#step("freezing", "painting", async () => {
-      await new Promise((resolve) => setTimeout(resolve, READY_MS));
-      this.#frozen = await createImageBitmap(toResult(await (await this.#post("freeze")).json()).color);
-    });
-  }
-
-  #learn() {
-    this.#step("learning", "checking", async () => {
-      this.#found = toResult(await (await this.#post("learn", this.#strokes)).json());
-    });
-  }
-
-  async #save() {
-    const link = document.createElement("a");
-    link.href = URL.createObjectURL(await (await this.#post("save")).blob());
-    link.download = "calibrated.npz";
-    link.click();
-  }
-
-  async #post(step, body = null) {
-    const query = new URLSearchParams({ token: location.hash.slice(1), stream: this.#stream });
-    const request = { method: "POST", body: JSON.stringify(body) };
-    const response = await fetch(`calibration/${step}?${query}`, request);
-    if (!response.ok) throw new Error(await response.text());
-    return response;
-  }
-
-  async #step(during, after, work) {
-    const before = this.#phase;
-    this.#enter(during);
-    try {
-      await work();
-      this.#enter(after);
-    } catch (error) {
-      this.#enter(this.#frozen ? before : "failed", `That did not work: ${error.message}.`);
+    if (this.#attempt?.phase === "freezing" && this.#attempt.stream === result.stream) {
+      begin($("canvas"), result, picture);
     }
   }
 
-  #edit(change) {
-    change();
-    this.#enter("painting");
+  #beginStroke(event) {
+    const attempt = this.#attempt;
+    if ($("brushes").disabled || event.button) return;
+    if (attempt.shown.frozen !== attempt.frozen) return attempt.show("strokes");
+    $("canvas").setPointerCapture(event.pointerId);
+    const label = $("brushes").querySelector(":checked").value;
+    attempt.edit((strokes) => strokes.push({ label, width: BRUSH, points: [placeOf(event)] }));
   }
 
-  #isBusy() {
-    return ["freezing", "learning", "applying"].includes(this.#phase);
+  #render() {
+    this.#renderControls();
+    const { frozen, result, strokes } = this.#attempt.shown;
+    if (!frozen) return void begin($("canvas"), { width: 16, height: 9 });
+    const pen = begin($("canvas"), frozen.result, frozen.picture);
+    if (result) {
+      drawMasks(pen, result);
+      drawLabels(pen, result);
+    }
+    drawStrokes(pen, strokes, frozen.result);
   }
 
-  #enter(phase, problem = "") {
-    this.#phase = phase;
-    const [step, guide] = PHASES[phase];
+  #renderControls() {
+    const { stream, phase, problem, progress, frozen, strokes, learnt, view, isBusy } = this.#attempt;
+    const isRunning = this.#streams[stream]?.state === "running";
+    const inUse = this.#streams[stream]?.models.color;
+    const isApplied = Boolean(inUse) && learnt?.name === inUse;
+    const [step, guide] = PHASES[phase === "checking" && isApplied ? "applied" : phase];
+    $("calibration-title").textContent = `Calibrate ${stream}`;
     $("guide").textContent = problem || guide;
     $("guide").classList.toggle("problem", Boolean(problem));
     [...$("steps").children].forEach((item, index) => (item.ariaCurrent = index === step ? "step" : null));
-    const labels = new Set(this.#strokes.map((stroke) => stroke.label));
-    $("freeze").disabled = this.#isBusy();
-    $("brushes").disabled = this.#isBusy() || !this.#frozen;
-    $("learn").disabled = phase !== "painting" || !labels.has("background") || labels.size < 2;
-    $("apply").disabled = phase !== "checking";
-    $("save").disabled = !["checking", "applied"].includes(phase);
-    if (this.#frozen) this.#draw();
-  }
+    $("in-use").textContent = isApplied ? "the new model" : (inUse ?? "none");
 
-  #draw() {
-    const size = this.#found ?? this.#frozen;
-    const pen = begin($("canvas"), size, this.#frozen);
-    if (this.#found) {
-      drawMasks(pen, this.#found);
-      drawLabels(pen, this.#found);
+    $("learning").hidden = phase !== "learning";
+    $("views").hidden = phase === "learning";
+    const [stage, done, total] = progress;
+    $("learning-stage").textContent = stage;
+    if (total) $("learning-bar").value = done / total;
+    else $("learning-bar").removeAttribute("value");
+    for (const input of $("views").elements) {
+      input.checked = input.value === view;
+      input.disabled = !(input.value === "after" ? learnt : frozen);
     }
-    if (!["painting", "learning"].includes(this.#phase)) return;
-    for (const { label, width, points } of this.#strokes) {
-      pen.strokeStyle = colorOf(label);
-      pen.lineWidth = width * size.width;
-      pen.beginPath();
-      pen.moveTo(points[0][0] * size.width + 0.01, points[0][1] * size.height);
-      for (const [x, y] of points) pen.lineTo(x * size.width, y * size.height);
-      pen.stroke();
-    }
+
+    const labels = new Set(strokes.map((stroke) => stroke.label));
+    $("freeze").disabled = isBusy || !isRunning;
+    $("brushes").disabled = isBusy || !frozen;
+    $("learn").disabled = phase !== "painting" || !labels.has("background") || labels.size < 2;
+    $("apply").disabled = isBusy || !learnt || isApplied || !inUse;
+    $("restore").disabled = isBusy || !inUse || inUse === "shipped";
+    $("save").disabled = !learnt;
   }
 }
 

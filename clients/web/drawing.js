@@ -35,13 +35,16 @@ export function drawMasks(pen, result) {
   const unit = result.width / 640;
   const areas = { left: new Path2D(), right: new Path2D() };
   for (const { value, x, y, length } of result.mask?.runs() ?? []) {
-    areas[SIDES[value - 1]].rect(x, y, length, 1);
+    areas[SIDES[value - 1]]?.rect(x, y, length, 1);
   }
+  pen.globalAlpha = 0.62;
+  for (const side of SIDES) {
+    pen.fillStyle = COLORS[side];
+    pen.fill(areas[side]);
+  }
+  pen.globalAlpha = 1;
   for (const hand of result.hands) {
-    pen.fillStyle = pen.strokeStyle = COLORS[hand.side];
-    pen.globalAlpha = 0.62;
-    pen.fill(areas[hand.side]);
-    pen.globalAlpha = 1;
+    pen.strokeStyle = COLORS[hand.side];
     pen.lineWidth = 1.3 * unit;
     pen.beginPath();
     for (const [x, y] of hand.outline) pen.lineTo(x + 0.5, y + 0.5);
@@ -89,6 +92,20 @@ export function drawSkeletons(pen, result, { intrinsics, bones }, weight) {
       pen.beginPath();
       pen.arc(...point, 1.7 * unit, 0, 2 * Math.PI);
       pen.fill();
+    }
+  }
+}
+
+/** Each has a dark rim, so that it shows on a mask of its own colour. */
+export function drawStrokes(pen, strokes, size) {
+  for (const { label, width, points } of strokes) {
+    pen.beginPath();
+    pen.moveTo(points[0][0] * size.width + 0.01, points[0][1] * size.height);
+    for (const [x, y] of points) pen.lineTo(x * size.width, y * size.height);
+    for (const [color, share] of [["#090b0f", 1], [colorOf(label), 0.8]]) {
+      pen.strokeStyle = color;
+      pen.lineWidth = share * width * size.width;
+      pen.stroke();
     }
   }
 }

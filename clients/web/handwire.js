@@ -48,6 +48,11 @@
  * @property {boolean} connected To `handwire view`.
  * @property {{publishes_frames: boolean, streams: Record<string, Stream>} | null} service
  *   Its heartbeat, or null when it is gone.
+ * @property {Record<string, State> | null} endings
+ *   If the service has stopped: how each finished stream ended, and under "" the service itself.
+ * @property {string | null} refusal Why the viewer refuses this page, or the service the viewer.
+ *
+ * @typedef {{state: string, error: string | null}} State
  *
  * @typedef {object} Options
  * @property {string[]} [streams] Default: all.
@@ -118,6 +123,24 @@ export function toResult(message) {
   return { ...message, mask, color: picture(message.color), depth: picture(message.depth) };
 }
 
+/**
+ * Say how a stream is; by default, the service's first. Besides a stream's own states, it may be
+ * "stopped" or "gone" (the service), "disconnected" (from the viewer), "refused" or "unknown".
+ * @param {Status} status
+ * @param {string} [stream]
+ * @returns {State}
+ */
+export function stateOf({ connected, service, endings, refusal }, stream) {
+  if (refusal) return { state: "refused", error: refusal };
+  if (service) {
+    const found = Object.entries(service.streams).find(([name]) => (stream ?? name) === name)?.[1];
+    return { state: found?.state ?? "unknown", error: found?.error ?? null };
+  }
+  if (!endings) return { state: connected ? "gone" : "disconnected", error: null };
+  const own = Object.entries(endings).find(([name]) => name && (stream ?? name) === name)?.[1];
+  return own ?? { state: endings[""].error ? "failed" : "stopped", error: endings[""].error };
+}
+
 /** Loop over it with `for await`. Each turn gives the newest result. It reconnects by itself. */
 export class Feed {
   #url;
@@ -127,6 +150,8 @@ export class Feed {
   /** @type {((result: Result | null) => void) | null} */
   #deliver = null;
   #isClosed = false;
+  /** @type {Status["endings"]} Kept, since `demo` takes its viewer with it when it stops. */
+  #endings = null;
 
   /**
    * @param {string} address The whole address that `handwire view` printed.
@@ -174,18 +199,32 @@ export class Feed {
     this.#socket = new WebSocket(this.#url);
     this.#socket.onopen = () => this.#ask();
     this.#socket.onmessage = ({ data }) => {
+      if (this.#isClosed) return;
       const message = JSON.parse(data);
       if (message.type === "status") {
-        this.#onStatus?.({ connected: true, service: message.service });
+        const { service, endings, refusal } = message;
+        this.#endings = endings;
+        this.#onStatus?.({ connected: true, service, endings, refusal });
       } else if (message.type === "result") {
         this.#deliver?.(toResult(message));
         this.#deliver = null;
       }
     };
-    this.#socket.onclose = () => {
+    this.#socket.onclose = async () => {
+      const refusal = this.#isClosed ? null : await this.#askWhy();
       if (this.#isClosed) return;
-      this.#onStatus?.({ connected: false, service: null });
+      this.#onStatus?.({ connected: false, service: null, endings: this.#endings, refusal });
       setTimeout(() => this.#connect(), RETRY_MS);
     };
+  }
+
+  /** A WebSocket does not tell a refusal from a viewer that is not there. */
+  async #askWhy() {
+    try {
+      const response = await fetch(`http://${this.#url.host}/admission${this.#url.search}`);
+      return response.ok ? null : await response.text();
+    } catch {
+      return null;
+    }
   }
 }

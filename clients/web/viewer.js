@@ -1,8 +1,9 @@
 // The live page. Whatever comes from the service is set as text, never as markup.
 
 import { Calibration } from "./calibration.js";
-import { SIDES, begin, drawLabels, drawMasks, drawSkeletons, fitToLayout } from "./drawing.js";
-import { Feed } from "./handwire.js";
+import { showHands } from "./cards.js";
+import { begin, drawLabels, drawMasks, drawSkeletons, fitToLayout } from "./drawing.js";
+import { Feed, stateOf } from "./handwire.js";
 import { Space } from "./space.js";
 
 const $ = (id) => document.getElementById(id);
@@ -16,8 +17,11 @@ const TROUBLES = {
   stalled: ["No camera", "The picture has stopped. The service keeps trying."],
   ended: ["Ended", "The source has played to its end."],
   failed: ["Failed", ""],
+  stopped: ["Service stopped", "This page carries on when it is back."],
   gone: ["Service gone", "This page carries on when it is back. To start it: handwire serve SOURCE"],
-  cut: ["Viewer gone", "Run handwire view, and open the whole address that it prints."],
+  unknown: ["No stream", "The service has not named one yet."],
+  disconnected: ["Viewer gone", "Run handwire view, and open the whole address that it prints."],
+  refused: ["Refused", ""],
 };
 const ADVICE = {
   webcam: "Does this camera face you? The colour model expects one that you wear, so show it your hands first.",
@@ -26,65 +30,87 @@ const ADVICE = {
 
 const space = new Space($("space"));
 const calibration = new Calibration();
-const cards = Object.fromEntries(SIDES.map((side) => [side, makeCard(side)]));
 let feed;
 let chosen;
 let stream;
+let status;
 let painted = []; // when, and how long after the viewer got the frame
 let handsSeenAt = performance.now();
-
-function makeCard(side) {
-  const card = $("hand-card").content.firstElementChild.cloneNode(true);
-  card.classList.add(side, "away");
-  card.querySelector(".name").textContent = side === "left" ? "Left hand" : "Right hand";
-  return $("hands").appendChild(card);
-}
 
 async function follow(name) {
   feed?.close();
   chosen = name;
+  clear();
   const wanted = name === undefined ? {} : { streams: [name], masks: true, frames: true };
-  feed = new Feed(location.href, { ...wanted, onStatus: showStatus });
+  const own = (feed = new Feed(location.href, { ...wanted, onStatus: takeStatus }));
   if (name === undefined) return; // the first status names the streams
-  for await (const result of feed) {
-    await showResult(result);
+  showStatus();
+  for await (const result of own) {
+    const pictures = await Promise.all(
+      [result.color, result.depth].map((jpeg) => jpeg && createImageBitmap(jpeg)),
+    );
+    if (feed === own) showResult(result, ...pictures);
+    for (const picture of pictures) picture?.close();
     while (document.hidden) {
       await new Promise((resolve) => document.addEventListener("visibilitychange", resolve, { once: true }));
     }
   }
 }
 
-function showStatus({ connected, service }) {
-  const names = Object.keys(service?.streams ?? {});
+/** Nothing of one stream may stay on the page under another's name. */
+function clear() {
+  for (const canvas of [$("picture"), $("depth")]) begin(canvas, { width: 16, height: 9 });
+  delete $("picture").dataset.frame;
+  space.show([], []);
+  showHands({ hands: [], joint_names: [] });
+  painted = [];
+  handsSeenAt = performance.now();
+}
+
+function takeStatus(news) {
+  // A feed that was opened after the service stopped has not heard how it ended.
+  status = { ...news, endings: news.service ? null : (news.endings ?? status?.endings) };
+  const names = Object.keys(status.service?.streams ?? {});
   if (names.length && !names.includes(chosen)) follow(names[0]);
   if (names.length && names.join("/") !== [...$("streams").options].map((o) => o.value).join("/")) {
     $("streams").replaceChildren(...names.map((name) => new Option(name, name, false, name === chosen)));
     $("streams").hidden = false;
   }
+  showStatus();
+}
+
+function showStatus() {
+  const { service } = status;
   stream = service?.streams[chosen];
-  const state = stream?.state ?? (connected ? "gone" : "cut");
-  const trouble = TROUBLES[state];
+  const { state, error } = stateOf(status, chosen);
+  const trouble = state === "running" ? null : (TROUBLES[state] ?? [state, ""]);
   $("state").textContent = trouble?.[0] ?? "Live";
   $("state").classList.toggle("live", !trouble);
   $("trouble").hidden = !main.classList.toggle("stale", Boolean(trouble));
   $("trouble-title").textContent = trouble?.[0];
-  $("trouble-text").textContent = [stream?.error, trouble?.[1]].filter(Boolean).join(". ");
+  $("trouble-text").textContent = [error, trouble?.[1]].filter(Boolean).join(". ");
+  $("model").textContent = stream ? [...new Set(Object.values(stream.models))].join(", ") : "–";
+  calibration.showStreams(service?.streams ?? {});
   if (stream) {
     main.classList.toggle("color", !stream.models.pose);
     main.classList.toggle("depth", !stream.models.color);
     $("stage-title").textContent = stream.models.color ? "Colour" : "Depth";
   }
   $("no-images").hidden = !service || service.publishes_frames;
-  $("calibrate").disabled = Boolean(trouble) || !service.publishes_frames || !stream.models.color;
-  if (trouble) handsSeenAt = performance.now();
-  showAdvice();
+  const canFreeze = !trouble && service.publishes_frames && Boolean(stream.models.color);
+  $("calibrate").disabled = !canFreeze && !calibration.has(chosen);
+  if (trouble) {
+    handsSeenAt = performance.now();
+    showHands({ hands: [], joint_names: [] });
+  }
+  showAdvice(canFreeze);
   showFigures();
 }
 
-function showAdvice() {
+function showAdvice(canFreeze) {
   const isUnseen = performance.now() - handsSeenAt > PATIENCE_MS;
   const advice = stream?.source === "webcam" ? ADVICE.webcam : isUnseen && ADVICE.unseen;
-  $("advice").hidden = !advice || $("calibrate").disabled || stream.models.color !== "shipped";
+  $("advice").hidden = !advice || !canFreeze || stream.models.color !== "shipped";
   $("advice-text").textContent = advice;
 }
 
@@ -100,10 +126,7 @@ function showFigures() {
     : "–";
 }
 
-async function showResult(result) {
-  const [color, depth] = await Promise.all(
-    [result.color, result.depth].map((jpeg) => jpeg && createImageBitmap(jpeg)),
-  );
+function showResult(result, color, depth) {
   const shape = stream ?? { bones: [] };
   const isDepthOnly = main.classList.contains("depth");
   const pen = begin($("picture"), result, color ?? depth);
@@ -115,28 +138,17 @@ async function showResult(result) {
     space.show(result.hands, shape.bones);
   }
   calibration.showLive(result, color);
-  color?.close();
-  depth?.close();
-  for (const side of SIDES) showHand(cards[side], result.hands.find((hand) => hand.side === side), result);
+  showHands(result);
   $("picture").dataset.frame = result.frame;
   if (result.hands.length) handsSeenAt = performance.now();
   painted.push({ at: performance.now(), delayMs: Date.now() - 1000 * result.received });
 }
 
-function showHand(card, hand, result) {
-  card.classList.toggle("away", !hand);
-  const distance = hand?.joints ? ` · ${hand.joints[0][2].toFixed(2)} m away` : "";
-  card.querySelector(".facts").textContent = hand ? `id ${hand.id}${distance}` : "not in view";
-  for (const row of card.querySelectorAll("label")) {
-    const value = hand?.[row.dataset.key];
-    const lack = row.dataset.key === "confidence" || result.joint_names ? "–" : "needs depth";
-    row.querySelector("progress").value = value ?? 0;
-    row.querySelector("output").textContent = value === undefined ? lack : `${Math.round(100 * value)}%`;
-  }
-}
-
 $("streams").onchange = () => follow($("streams").value);
 $("calibrate").onclick = $("advice-calibrate").onclick = () => calibration.open(chosen);
 [$("picture"), $("depth")].forEach(fitToLayout);
-window.onhashchange = () => follow();
+window.onhashchange = () => {
+  status = undefined;
+  follow();
+};
 follow();

@@ -1,5 +1,5 @@
 import threading
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -10,17 +10,18 @@ from handwire.errors import require
 SECONDS_A_LINE = 0.5
 
 
+@options.takes(options.STREAM)
 def demo(
     source: Annotated[
         str | None, Argument(help=f"Default: a generated scene. {options.SOURCE_HELP}")
     ] = None,
     bind: options.Bind = None,
     frames: Annotated[int | None, Option(min=1, help="Generate only this many frames.")] = None,
-    backend: options.Backend = None,
     port: view.Port = 0,
     open_browser: view.Open = True,
+    **flags: Any,
 ) -> None:
-    """Run the service and the viewer together, and print the results."""
+    """Run the service and the viewer together, and print the results. A file loops."""
     terminal.exit_on_stop_signals()
     from handwire.viewer.server import Viewer
 
@@ -35,7 +36,7 @@ def demo(
     # Every user of the machine can reach a port, so a real camera's images never go to one.
     is_private = not source or not bind or bind.startswith("ipc://")
     sources = [source or f"generated-both:{frames or ''}"]
-    serve(sources=sources, bind=bind, backend=backend, publish_frames=is_private)
+    serve(sources=sources, bind=bind, publish_frames=is_private, loop=bool(source), **flags)
     printer.join(0.1)
 
 

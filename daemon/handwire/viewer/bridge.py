@@ -46,6 +46,7 @@ class Bridge:
         self._has_frame, self._has_news = asyncio.Event(), asyncio.Event()
         self._is_asked = asyncio.Event()
         self._heard_s = time.monotonic()
+        self._endings: dict[str, dict[str, Any]] = {}  # by stream; the service's own is under ""
 
     async def run(self) -> None:
         """Until the browser leaves."""
@@ -82,8 +83,20 @@ class Bridge:
         for bundle in self._feed.take(message):
             self._newest[bundle.stream] = bundle.bodies, time.time()
             self._has_frame.set()
+        self._note_endings(message)
         if message.kind == protocol.HEARTBEAT or self._feed.is_stopped:
             self._has_news.set()
+
+    def _note_endings(self, message: protocol.Message) -> None:
+        kind, body = message
+        if kind == protocol.HEARTBEAT:
+            self._endings = {
+                name: {"state": each["state"], "error": each["error"]}
+                for name, each in body["streams"].items()
+                if each["state"] in protocol.FINAL_STATES
+            }
+        elif kind == protocol.STATUS and (body.get("finished") or not body["stream"]):
+            self._endings[body["stream"]] = {"state": body["state"], "error": body["error"]}
 
     async def _await_requests(self) -> None:
         async for message in self._browser:
@@ -109,4 +122,15 @@ class Bridge:
             self._has_news.clear()
             is_gone = self._feed.is_stopped or time.monotonic() - self._heard_s > protocol.GONE_S
             service = None if is_gone else self._feed.heartbeat
-            await self._browser.send_str(as_json({"type": "status", "service": service}))
+            endings = self._endings if self._feed.is_stopped else None
+            status: dict[str, Any] = {
+                "type": "status",
+                "service": service,
+                "endings": endings,
+                "refusal": None,
+            }
+            try:
+                self._subscriber.admission.check()
+            except PermissionError as error:
+                status["refusal"] = str(error)
+            await self._browser.send_str(as_json(status))

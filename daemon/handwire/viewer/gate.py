@@ -8,6 +8,7 @@ from pathlib import Path
 from aiohttp import web
 
 HOSTS = ("127.0.0.1", "localhost")
+ADVICE = "open the whole address that handwire printed last"
 
 
 class Gate:
@@ -36,7 +37,8 @@ class Gate:
             secrets.compare_digest(given, self._launch_token.encode()) and _is_own_user(request)
         )
         if not is_known:
-            raise web.HTTPForbidden(text="open the whole address that handwire printed")
+            cause = "is from an earlier start, or mistyped" if given else "is missing"
+            raise web.HTTPForbidden(text=f"the token after the # in this address {cause}; {ADVICE}")
 
 
 def _is_own_user(request: web.Request) -> bool:

@@ -4,6 +4,7 @@ import asyncio
 import socket
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import aclosing, suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +14,9 @@ from pydantic import TypeAdapter, ValidationError
 
 from handwire.errors import HandwireError, about, one_line
 from handwire.viewer.bridge import Bridge, as_json
-from handwire.viewer.calibration import Calibration, Stroke
+from handwire.viewer.calibration import Calibration
 from handwire.viewer.gate import Gate
+from handwire.viewer.learning import Stroke, learn
 from handwire_client import Keys, ServiceError, Subscriber
 from handwire_client.feed import Feed
 
@@ -26,6 +28,7 @@ TYPES = {
     ".svg": "image/svg+xml",
 }
 MAX_BROWSERS = 32
+MAX_MODEL_BYTES = 64 << 20
 HEADERS = {
     "Content-Security-Policy": "default-src 'self'; frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
@@ -47,7 +50,7 @@ class Viewer:
             self._listener = socket.create_server(("127.0.0.1", port))
         self.gate = Gate(self._listener.getsockname()[1], guests)
         self._calibration = Calibration(self._endpoint, keys)
-        self._calibrating, self._browsers = threading.Lock(), 0
+        self._learning, self._browsers = asyncio.Lock(), 0
         self._files = {path.name: path for path in WEB_FOLDER.iterdir() if path.suffix in TYPES}
         self.thread = threading.Thread(target=self._run, name="handwire viewer", daemon=True)
         self.thread.start()
@@ -60,7 +63,9 @@ class Viewer:
 
         app = web.Application(middlewares=[guard])
         app.router.add_get("/feed", self._feed)
-        app.router.add_post("/calibration/{step:freeze|learn|apply|save}", self._calibrate)
+        app.router.add_get("/admission", self._admission)
+        app.router.add_post("/calibration/{step:freeze|apply|restore}", self._calibrate)
+        app.router.add_post("/calibration/learn", self._learn)
         app.router.add_get("/{name:[^/]*}", self._file)
         web.run_app(app, sock=self._listener, handle_signals=False, print=None, access_log=None)
 
@@ -68,16 +73,11 @@ class Viewer:
         """These hold no secret, so they need no token."""
         if not (path := self._files.get(request.match_info["name"] or "index.html")):
             raise web.HTTPNotFound
-        origin = request.headers.get("Origin", "")
-        sharing = {"Access-Control-Allow-Origin": origin} if origin in self.gate.guests else {}
-        return web.Response(
-            text=path.read_text("utf-8"), content_type=TYPES[path.suffix], headers=HEADERS | sharing
-        )
+        text, headers = path.read_text("utf-8"), HEADERS | self._sharing(request)
+        return web.Response(text=text, content_type=TYPES[path.suffix], headers=headers)
 
     async def _feed(self, request: web.Request) -> web.WebSocketResponse:
-        self.gate.admit(request, with_guests=True)
-        if self._browsers >= MAX_BROWSERS:
-            raise web.HTTPServiceUnavailable(text=f"{MAX_BROWSERS} pages are open already")
+        self._admit_to_feed(request)
         streams = request.query.getall("stream", [])
         masks, frames = "masks" in request.query, "frames" in request.query
         browser = web.WebSocketResponse(max_msg_size=1024, compress=False, heartbeat=30)
@@ -99,29 +99,60 @@ class Viewer:
             subscriber.close()
         return browser
 
+    async def _admission(self, request: web.Request) -> web.Response:
+        """A browser cannot see why a WebSocket was refused, so it asks here."""
+        try:
+            self._admit_to_feed(request)
+        except web.HTTPError as refusal:
+            refusal.headers.update(HEADERS | self._sharing(request))
+            raise
+        return web.Response(headers=HEADERS | self._sharing(request))
+
+    def _admit_to_feed(self, request: web.Request) -> None:
+        self.gate.admit(request, with_guests=True)
+        if self._browsers >= MAX_BROWSERS:
+            raise web.HTTPServiceUnavailable(text=f"{MAX_BROWSERS} pages are open already")
+
+    def _sharing(self, request: web.Request) -> dict[str, str]:
+        origin = request.headers.get("Origin", "")
+        return {"Access-Control-Allow-Origin": origin} if origin in self.gate.guests else {}
+
     async def _calibrate(self, request: web.Request) -> web.Response:
         self.gate.admit(request, with_guests=False)
-        body, calibration = await request.read(), self._calibration
-        steps: dict[str, Callable[[], Any]] = {
-            "freeze": lambda: calibration.freeze(request.query.get("stream", "")),
-            "learn": lambda: calibration.learn(STROKES.validate_json(body)),
-            "apply": calibration.apply,
-            "save": calibration.model,
+        body = await request.clone(client_max_size=MAX_MODEL_BYTES).read()
+        stream, calibration = request.query.get("stream", ""), self._calibration
+        steps: dict[str, Callable[[], dict[str, Any]]] = {
+            "freeze": lambda: calibration.freeze(stream),
+            "apply": lambda: calibration.apply(stream, body),
+            "restore": lambda: calibration.restore(stream),
         }
         try:
-            answer = await asyncio.to_thread(self._alone, steps[request.match_info["step"]])
-        except ValidationError as error:
-            raise web.HTTPBadRequest(text="these are not strokes") from error
-        except (HandwireError, ServiceError, OSError, EOFError) as error:
+            answer = await asyncio.to_thread(steps[request.match_info["step"]])
+        except (HandwireError, ServiceError, OSError) as error:
             raise web.HTTPConflict(text=one_line(error)) from error
-        if isinstance(answer, bytes):
-            return web.Response(body=answer, headers=HEADERS)
         return web.json_response(answer, dumps=as_json, headers=HEADERS)
 
-    def _alone(self, step: Callable[[], Any]) -> Any:
-        if not self._calibrating.acquire(blocking=False):
-            raise HandwireError("another step of calibration is still running")
+    async def _learn(self, request: web.Request) -> web.StreamResponse:
+        """Answer with JSON lines as the work goes on. A page cancels it by hanging up."""
+        self.gate.admit(request, with_guests=False)
         try:
-            return step()
-        finally:
-            self._calibrating.release()
+            strokes = STROKES.validate_json(await request.read())
+        except ValidationError as error:
+            raise web.HTTPBadRequest(text="these are not strokes") from error
+        response = web.StreamResponse(headers=HEADERS | {"Content-Type": "application/jsonl"})
+
+        async def send(news: dict[str, Any]) -> None:
+            await response.write(f"{as_json(news)}\n".encode())
+
+        with suppress(ConnectionError):
+            await response.prepare(request)
+            if self._learning.locked():
+                await send({"progress": ("waiting for another page", 0, 0)})
+            try:
+                frozen = self._calibration.frozen(request.query.get("frozen", ""))
+                async with self._learning, aclosing(learn(frozen, strokes)) as reports:
+                    async for news in reports:
+                        await send(news)
+            except HandwireError as error:
+                await send({"error": one_line(error)})
+        return response
