@@ -88,7 +88,8 @@ function showStatus() {
   $("state").classList.toggle("live", !trouble);
   $("trouble").hidden = !main.classList.toggle("stale", Boolean(trouble));
   $("trouble-title").textContent = trouble?.[0];
-  $("trouble-text").textContent = [error, trouble?.[1]].filter(Boolean).join(". ");
+  const advice = state === "stopped" && !status.connected ? TROUBLES.disconnected[1] : trouble?.[1];
+  $("trouble-text").textContent = [error, advice].filter(Boolean).join(". ");
   $("model").textContent = stream ? [...new Set(Object.values(stream.models))].join(", ") : "–";
   calibration.showStreams(service?.streams ?? {});
   if (stream) {
