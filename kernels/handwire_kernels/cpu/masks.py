@@ -16,7 +16,14 @@ from handwire_kernels.cpu.edges import refine
 from handwire_kernels.cpu.light import hsv_histogram, nearest
 from handwire_kernels.cpu.network import OnnxKernel, read_only
 from handwire_kernels.jit import jit
-from handwire_kernels.mask_layout import INPUT_HEIGHT, INPUT_WIDTH, SAMPLES, MaskMaps
+from handwire_kernels.mask_layout import (
+    ANSWERS,
+    INPUT_CHANNELS,
+    INPUT_HEIGHT,
+    INPUT_WIDTH,
+    SAMPLES,
+    MaskMaps,
+)
 from handwire_kernels.network_layout import Network
 
 u32, u64 = np.uint32, np.uint64
@@ -27,7 +34,7 @@ class FrameKernel:
     """The frames of a batch share the cores."""
 
     def __init__(self, network: Network, pool: ForestPool | None) -> None:
-        self._network = OnnxKernel(network if pool else _without_hint(network))
+        self._network = OnnxKernel(_trimmed(network, INPUT_CHANNELS if pool else 3))
         self._forests = (pool, TableKernel(pool.tables)) if pool else None
         self._fusing = threading.Lock()
         self._threads = ThreadPoolExecutor(min(len(os.sched_getaffinity(0)), MAX_THREADS))
@@ -48,18 +55,21 @@ class FrameKernel:
         chosen = nearest(pool.histograms, hsv_histogram(shrunk), len(pool.weights))
         inputs = np.asarray(cv2.cvtColor(shrunk, cv2.COLOR_BGR2BGRA), np.uint8)
         with self._fusing:
-            inputs[..., 3] = kernel.fuse(shrunk, chosen, pool.weights)
+            cv2.insertChannel(kernel.fuse(shrunk, chosen, pool.weights), inputs, 3)
         return inputs
 
 
-def _without_hint(network: Network) -> Network:
-    """Return the network for three channels. It answers as the whole one does to a hint of 0."""
+def _trimmed(network: Network, inputs: int) -> Network:
+    """Return the network without unused answers and, for 3 `inputs`, with the hint fixed at 0."""
+    *layers, last = network.layers
     parts = [
-        (filters[:, :3] if layer.source == 0 else filters, *rest)
+        [filters[:, :inputs] if layer.source == 0 else filters, *rest]
         for layer, (filters, *rest) in zip(network.layers, network.layer_weights(), strict=True)
     ]
+    if not last.added:
+        last, parts[-1] = last._replace(channels=ANSWERS), [each[:ANSWERS] for each in parts[-1]]
     weights = np.concatenate([array.ravel() for part in parts for array in part])
-    return replace(network, weights=weights, input_channels=3).check()
+    return replace(network, layers=(*layers, last), weights=weights, input_channels=inputs).check()
 
 
 def shrink(bgr: U8) -> U8:

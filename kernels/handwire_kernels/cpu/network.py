@@ -9,7 +9,7 @@ import numpy as np
 from handwire_kernels.arrays import F32, U8
 from handwire_kernels.cpu.onnx_graph import INPUT, onnx_model
 from handwire_kernels.jit import jit
-from handwire_kernels.network_layout import Network
+from handwire_kernels.network_layout import Network, Shape
 
 KEPT_SIZES = 4  # each input size has its own session, which takes milliseconds to start
 
@@ -23,13 +23,23 @@ class OnnxKernel:
 
     def run(self, images: U8) -> list[F32]:
         self.network.check_input(images)
-        low, high = self.network.input_range
-        planes = _planes(read_only(images), np.float32((high - low) / 255), np.float32(low))
-        outputs: list[F32] = self._session(*images.shape[1:3]).run(None, {INPUT: planes})
-        return outputs
+        network, (count, height, width, _) = self.network, images.shape
+        session, shapes = self._session(height, width)
+        low, high = network.input_range
+        scale, offset = np.float32((high - low) / 255), np.float32(low)
+        # One at a time, which keeps the maps in the cache.
+        answers = [
+            session.run(None, {INPUT: _planes(read_only(image), scale, offset)}) for image in images
+        ]
+        if count == 1:
+            return list(answers[0])
+        return [
+            np.array([each[index] for each in answers], np.float32).reshape(count, *shapes[output])
+            for index, output in enumerate(network.outputs)
+        ]
 
 
-def _start_session(network: Network, height: int, width: int) -> Any:
+def _start_session(network: Network, height: int, width: int) -> tuple[Any, list[Shape]]:
     # ONNX Runtime reports its use to Microsoft unless this is set before it loads.
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime
@@ -38,7 +48,8 @@ def _start_session(network: Network, height: int, width: int) -> Any:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1  # no pool, so none can spin
     model = onnx_model(network, height, width)
-    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    return session, network.map_shapes(height, width)
 
 
 def read_only(array: U8) -> U8:
@@ -49,13 +60,17 @@ def read_only(array: U8) -> U8:
 
 
 @jit
-def _planes(images: U8, scale: np.float32, offset: np.float32) -> F32:
-    count, height, width, channels = images.shape
-    planes = np.empty((count, channels, height * width), np.float32)
-    flat = images.reshape(count, height * width * channels)
-    for image in range(count):
-        for channel in range(channels):
-            for pixel in range(height * width):
-                byte = flat[image, np.uint64(pixel * channels + channel)]
-                planes[image, channel, pixel] = np.float32(byte) * scale + offset
-    return planes.reshape(count, channels, height, width)
+def _planes(image: U8, scale: np.float32, offset: np.float32) -> F32:
+    height, width, channels = image.shape
+    planes, flat = np.empty((channels, height * width), np.float32), image.reshape(-1)
+    for channel in range(channels):
+        for pixel in range(height * width):
+            # The compiler makes a loop of each case, and vectorises those whose step it knows.
+            if channels == 3:
+                byte = flat[np.uint64(3 * pixel + channel)]
+            elif channels == 4:
+                byte = flat[np.uint64(4 * pixel + channel)]
+            else:
+                byte = flat[np.uint64(channels * pixel + channel)]
+            planes[channel, pixel] = np.float32(byte) * scale + offset
+    return planes.reshape(1, channels, height, width)

@@ -10,13 +10,13 @@ from handwire_kernels import network_layout as layout
 from handwire_kernels.arrays import Array
 from handwire_kernels.network_layout import Layer, LayerWeights, Network
 
-INPUT = "map0"  # float (images, channels, height, width); the outputs have their channels last
+INPUT = "map0"  # float (1, channels, height, width); the outputs have their channels last
 IR_VERSION, OPSET = 8, 17
 FLOAT, INT64 = 1, 7
 
 
 def onnx_model(network: Network, height: int, width: int) -> bytes:
-    """Return the model for one input size: knowing it, ONNX Runtime merges more operations."""
+    """Return the model for one image of one size: with every shape known, more operations merge."""
     shapes = network.map_shapes(height, width)
     graph, maps = _Graph(), [INPUT]
     for layer, weights in zip(network.layers, network.layer_weights(), strict=True):
@@ -29,8 +29,8 @@ def onnx_model(network: Network, height: int, width: int) -> bytes:
         maps.append(graph.activate(layer, weights, value))
     outputs = [graph.node("Transpose", maps[each], perm=(0, 2, 3, 1)) for each in network.outputs]
     body = b"".join(graph.parts) + _field(2, "network")
-    body += _field(11, _batch(INPUT, (network.input_channels, height, width)))
-    body += _field(12, *map(_batch, outputs, (shapes[each] for each in network.outputs)))
+    body += _field(11, _tensor(INPUT, (network.input_channels, height, width)))
+    body += _field(12, *map(_tensor, outputs, (shapes[each] for each in network.outputs)))
     return _field(1, IR_VERSION) + _field(8, _field(2, OPSET)) + _field(7, body)
 
 
@@ -65,7 +65,11 @@ class _Graph:
         if layer.activation == layout.RELU6:
             return self.node("Clip", value, np.array(0, np.float32), np.array(6, np.float32))
         if layer.activation == layout.PRELU:
-            return self.node("PRelu", value, weights.slopes.reshape(-1, 1, 1))
+            # As two depthwise convolutions. ONNX Runtime's own PRelu would take each map out of its
+            # fast layout and back, which makes a palm detector half as slow again.
+            slopes, group = weights.slopes.reshape(-1, 1, 1, 1), layer.channels
+            above = self.node("Conv", self.node("Relu", value), 1 - slopes, group=group)
+            return self.node("Add", above, self.node("Conv", value, slopes, group=group))
         return self.node("Relu", value) if layer.activation == layout.RELU else value
 
     def node(
@@ -93,9 +97,9 @@ def _attribute(name: str, value: int | str | tuple[int, ...]) -> bytes:
     return _field(1, name) + _field(20, kind) + _field(number, value)
 
 
-def _batch(name: str, shape: tuple[int, ...]) -> bytes:
-    """Declare an input or output: any number of float arrays of this shape."""
-    sides = _field(1, _field(2, "images"), *(_field(1, side) for side in shape))
+def _tensor(name: str, shape: tuple[int, ...]) -> bytes:
+    """Declare an input or output: floats of this shape, as a batch of one."""
+    sides = _field(1, *(_field(1, side) for side in (1, *shape)))
     return _field(1, name) + _field(2, _field(1, _field(1, FLOAT) + _field(2, sides)))
 
 
