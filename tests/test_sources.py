@@ -242,6 +242,12 @@ def test_depth_in_metres_or_millimetres(tmp_path, name, dtype, unit_mm):
     assert np.array_equal(open_source(tmp_path, intrinsics=CAMERA).sample.depth_mm, DEPTH_MM)
 
 
+def test_a_far_value_for_no_reading_does_not_hide_the_unit(tmp_path):
+    depth_mm = np.where(DEPTH_MM < 500, DEPTH_MM, 32001)
+    path = save_depth(tmp_path / "d.npy", depth_mm / 1000)
+    assert np.array_equal(open_source(path, intrinsics=CAMERA).sample.depth_mm, depth_mm)
+
+
 @pytest.mark.parametrize("unit_mm", [10, 1500, 1500 / 255], ids=["cm", "0 to 1", "0 to 255"])
 def test_an_unclear_depth_unit_is_asked_for(tmp_path, unit_mm):
     path = save_depth(tmp_path / "d.npy", (DEPTH_MM / unit_mm).astype(np.float32))

@@ -57,7 +57,7 @@ def _open(
         case "network":
             from handwire.sources.network import open_url
 
-            return open_url(address)
+            return open_url(address, depth_unit_mm)
         case "pupil":
             from handwire.sources.pupil import PupilCapture
 

@@ -35,11 +35,11 @@ OPTIONS = {
 LIVE_OPTIONS = {"analyzeduration": "1", "fpsprobesize": "0", "live_start_index": "-2"}
 
 
-def open_url(address: Address) -> "RemoteFile | NetworkStream":
+def open_url(address: Address, depth_unit_mm: float | None) -> "RemoteFile | NetworkStream":
     if FILE_URL.fullmatch(address.target):
         with suppress(HandwireError), _connect(address, {}, STALL_S) as container:
             if container.duration:
-                return RemoteFile(address)
+                return RemoteFile(address, depth_unit_mm)
     return NetworkStream(address)
 
 
@@ -61,8 +61,8 @@ def _connect(address: Address, options: dict[str, str], stall_s: float) -> Input
 
 
 class RemoteFile(VideoFile):
-    def __init__(self, address: Address) -> None:
-        self._address, self.label, self._depth_unit_mm = address, address.label, None
+    def __init__(self, address: Address, depth_unit_mm: float | None) -> None:
+        self._address, self.label, self._depth_unit_mm = address, address.label, depth_unit_mm
 
     def _open(self) -> InputContainer:
         return _connect(self._address, {}, PLAYLIST_STALL_S)

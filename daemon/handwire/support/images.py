@@ -107,7 +107,9 @@ def depth_unit_of(values: Array) -> float | None:
     readings = _readings(values)
     if not readings.size:
         return None
-    median, highest = float(np.median(readings)), float(readings.max())
+    highest = float(readings.max())
+    nearer = readings[readings < highest]  # some cameras write one large value for "no reading"
+    median = float(np.median(nearer)) if nearer.size else highest
     for unit_mm, (least, most) in USUAL_MEDIANS.items():
         if least <= median <= most and highest not in NORMALISED_PEAKS:
             return unit_mm
