@@ -18,13 +18,14 @@ from helpers import COMMAND, TESTS
 
 CALIBRATED = ["--model", TESTS / "formats/color-1.npz"]
 CVAR = ["--intrinsics", "224.5,230.5,160,120", "--fps", 30]
+MASKS = ["--estimate", "masks", "--view", "worn"]
 CASES = {
-    "color": ["generated:30"],
-    "calibrated": ["generated:30", *CALIBRATED],
+    "color": ["generated:30", *MASKS],
+    "calibrated": ["generated:30", *MASKS, *CALIBRATED],
     "paper": ["generated:30", "--method", "paper", *CALIBRATED],
     "depth": ["generated-depth:20"],
     "both": ["generated-both:20", "--mirrored"],
-    "real-color": ["DATA/kitchen/clips/order_error_p1.mp4"],
+    "real-color": ["DATA/kitchen/clips/order_error_p1.mp4", *MASKS],
     "real-paper": ["DATA/kitchen/clips/order_error_p3.mp4", "--method", "paper"],
     "real-depth": ["DATA/cvar/P6", *CVAR],
 }

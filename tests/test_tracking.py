@@ -15,13 +15,14 @@ WIDTH, FPS = 640, 30
 def detection(x, leftness, joints=None):
     pose = Pose(1, (x, 200), 0, joints, np.zeros((21, 2)), "depth")
     poses = {} if joints is None else {"left": pose, "right": pose}
-    return Detection((x, 200), leftness, Mask(1, (x, 200), 0, []), poses)
+    return Detection((x, 200), Mask(1, (x, 200), 0, []), poses, leftness)
 
 
 def follow(frames, fps=FPS, smooth=True, **options):
     tracks = Tracks(smooth=smooth, hold_sides=True, **options)
     return [
-        tracks.follow(detections, WIDTH, index / fps) for index, detections in enumerate(frames)
+        tracks.follow(detections, WIDTH, index / fps, CAMERA)
+        for index, detections in enumerate(frames)
     ]
 
 
@@ -76,7 +77,7 @@ def test_smoothing_can_be_off_and_velocity_stays():
 def test_a_clock_that_stands_or_steps_back_does_no_harm():
     tracks = Tracks(smooth=True, hold_sides=True)
     for x, time_s in [(100, 5.0), (110, 5.0), (120, 1.0)]:
-        [hand] = tracks.follow([detection(x, 6)], WIDTH, time_s)
+        [hand] = tracks.follow([detection(x, 6)], WIDTH, time_s, CAMERA)
         assert (hand.centre[0], hand.velocity) == (pytest.approx(x), (0, 0))
 
 
@@ -101,8 +102,8 @@ def test_many_hands_keep_their_ids_in_whatever_order_they_are_found():
 def test_a_track_links_slow_frames_but_not_across_a_long_gap(gap_s, expected):
     tracks = Tracks(smooth=True, hold_sides=True)
     for index in range(30):
-        tracks.follow([detection(300, 6)], WIDTH, index / FPS)
-    [hand] = tracks.follow([detection(300, -2)], WIDTH, 1 + gap_s)
+        tracks.follow([detection(300, 6)], WIDTH, index / FPS, CAMERA)
+    [hand] = tracks.follow([detection(300, -2)], WIDTH, 1 + gap_s, CAMERA)
     assert (hand.side, hand.id) == expected
 
 

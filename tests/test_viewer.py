@@ -67,7 +67,7 @@ def test_the_page_follows_a_stream_through_every_state(
 
         show(np.zeros_like(bgr))  # the overlay goes with its own frame
         assert max(page.evaluate(COLOR_AT, ["picture", *inside(labels, 1)])[:3]) < 9
-        expect(page.locator(".hand.left [data-key=pinch] output")).to_have_text("needs depth")
+        expect(page.locator(".hand.left [data-key=pinch] output")).to_have_text("–")  # noqa: RUF001
 
         # A page that was busy shows the newest frame next, not those that it missed.
         page.evaluate(
@@ -123,7 +123,7 @@ def test_a_webcams_user_is_led_through_calibration_and_loses_nothing(
     camera.plug()
     demo = start("demo", "97,10fps", "--bind", endpoint, "--no-open", env=camera.environment)
     page.goto(demo.stdout.readline().split()[-1])
-    expect(page.locator("#advice")).to_contain_text("Does this camera face you?")
+    expect(page.locator("#advice")).to_contain_text("No hands found")
     page.click("#advice-calibrate")
     paint(page, labels)
 
@@ -190,7 +190,7 @@ def test_two_tabs_calibrate_their_own_streams_and_a_mirror_is_obeyed(
     page.click("#learn")
     page.click("#apply")
     expect(page.locator("#in-use")).to_have_text("the new model")
-    assert control.streams()["wall"]["models"] == {"color": "shipped"}
+    assert control.streams()["wall"]["models"]["color"] == "shipped"
     with Client(endpoint, streams=["selfie"], timeout_s=30) as client:
         result = client.receive()
     assert result.right.centre[0] < result.left.centre[0]

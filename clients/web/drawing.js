@@ -16,14 +16,14 @@ const observer = new ResizeObserver((entries) => {
 export const fitToLayout = (canvas) => observer.observe(canvas);
 
 /** Clears the canvas to the picture, and returns a pen that works in the source's pixels. */
-export function begin(canvas, { width, height }, picture) {
+export function begin(canvas, { width, height }, picture, isFlipped = false) {
   // As many pixels as are shown: more would cost time, and fewer would blur the lines.
   const [across, down] = boxes.get(canvas) ?? [UNPLACED_PIXELS, UNPLACED_PIXELS];
   const scale = Math.min(across / width, down / height);
   const size = [width, height].map((side) => Math.max(Math.round(side * scale), 1));
   if (canvas.width !== size[0] || canvas.height !== size[1]) [canvas.width, canvas.height] = size;
   const pen = canvas.getContext("2d", { alpha: false });
-  pen.setTransform(scale, 0, 0, scale, 0, 0);
+  pen.setTransform(isFlipped ? -scale : scale, 0, 0, scale, isFlipped ? size[0] : 0, 0);
   pen.lineCap = pen.lineJoin = "round";
   pen.fillStyle = "#090b0f";
   if (picture) pen.drawImage(picture, 0, 0, width, height);
@@ -35,7 +35,7 @@ export function drawMasks(pen, result) {
   const unit = result.width / 640;
   const areas = { left: new Path2D(), right: new Path2D() };
   for (const { value, x, y, length } of result.mask?.runs() ?? []) {
-    areas[SIDES[value - 1]]?.rect(x, y, length, 1);
+    areas[SIDES[(value - 1) % 2]].rect(x, y, length, 1);
   }
   pen.globalAlpha = 0.62;
   for (const side of SIDES) {
@@ -55,28 +55,34 @@ export function drawMasks(pen, result) {
 
 /** The side is written as well as coloured. */
 export function drawLabels(pen, result) {
-  const unit = result.width / 640;
+  const toCanvas = pen.getTransform();
+  // At least 12 CSS pixels high, and never mirrored.
+  const unit = Math.max(pen.canvas.width / 640, 1.2 * devicePixelRatio);
+  pen.save();
+  pen.resetTransform();
   pen.font = `600 ${10 * unit}px system-ui, sans-serif`;
   pen.textAlign = "center";
   pen.textBaseline = "middle";
   for (const hand of result.hands) {
-    const x = Math.min(Math.max(hand.centre[0], 22 * unit), result.width - 22 * unit);
-    const y = Math.max(hand.box[1] - 14 * unit, 11 * unit);
+    const text = [hand.side === "left" ? "Left" : "Right", hand.gesture].filter(Boolean).join(" · ");
+    const half = pen.measureText(text).width / 2 + 8 * unit;
+    const top = toCanvas.transformPoint({ x: hand.centre[0], y: hand.box[1] });
+    const x = Math.min(Math.max(top.x, half), pen.canvas.width - half);
+    const y = Math.max(top.y - 14 * unit, 11 * unit);
     pen.fillStyle = COLORS[hand.side];
     pen.beginPath();
-    pen.roundRect(x - 20 * unit, y - 8 * unit, 40 * unit, 16 * unit, 8 * unit);
+    pen.roundRect(x - half, y - 8 * unit, 2 * half, 16 * unit, 8 * unit);
     pen.fill();
     pen.fillStyle = "#0d1015";
-    pen.fillText(hand.side === "left" ? "Left" : "Right", x, y + 0.5 * unit);
+    pen.fillText(text, x, y + 0.5 * unit);
   }
+  pen.restore();
 }
 
-export function drawSkeletons(pen, result, { intrinsics, bones }, weight) {
-  if (!intrinsics) return;
-  const [fx, fy, cx, cy] = intrinsics;
+export function drawSkeletons(pen, result, { bones }, weight) {
   const unit = (weight * result.width) / 640;
-  for (const hand of result.hands.filter(({ joints }) => joints)) {
-    const points = hand.joints.map(([x, y, z]) => [(fx * x) / z + cx + 0.5, (fy * y) / z + cy + 0.5]);
+  for (const hand of result.hands.filter(({ keypoints }) => keypoints)) {
+    const points = hand.keypoints.map(([x, y]) => [x + 0.5, y + 0.5]);
     pen.beginPath();
     for (const [from, to] of bonesOf(hand, bones)) {
       pen.moveTo(...points[from]);

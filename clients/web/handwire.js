@@ -20,6 +20,8 @@
  * @property {{position: Vector, direction: Vector, normal: Vector}} [palm]
  * @property {number} [pinch]
  * @property {number} [grab]
+ * @property {Pixel[]} [keypoints]
+ * @property {"color" | "depth" | "both"} [joints_from]
  *
  * @typedef {object} Result
  * @property {string} stream
@@ -29,6 +31,9 @@
  * @property {number} height
  * @property {Hand[]} hands
  * @property {string[]} [joint_names]
+ * @property {"worn" | "facing"} [view]
+ * @property {[number, number, number, number]} [intrinsics]
+ * @property {boolean} [intrinsics_assumed]
  * @property {number} received When the viewer got it, in Unix seconds.
  * @property {Mask | null} mask
  * @property {Blob | null} color A JPEG of the frame that these hands were found in.
@@ -42,7 +47,7 @@
  * @property {{p50: number, p90: number, p99: number} | null} latency_ms
  * @property {[number, number, number, number] | null} intrinsics
  * @property {[number, number][]} bones
- * @property {{color?: string, pose?: string}} models
+ * @property {Record<string, string>} models
  *
  * @typedef {object} Status
  * @property {boolean} connected To `handwire view`.
@@ -71,7 +76,7 @@ export function bytesOf(base64) {
   return bytes;
 }
 
-/** 0 background, 1 left, 2 right. */
+/** 0 background, 1 left, 2 right. Further hands are 3, 5... if left, and 4, 6... if right. */
 export class Mask {
   #values;
   #lengths;

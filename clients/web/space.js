@@ -36,8 +36,9 @@ export class Space {
     }).observe(canvas);
   }
 
-  show(hands, bones) {
-    this.#hands = hands.filter((hand) => hand.joints);
+  show(hands, bones, isFlipped = false) {
+    const flipped = (hand) => ({ ...hand, joints: hand.joints.map(([x, y, z]) => [-x, y, z]) });
+    this.#hands = hands.filter((hand) => hand.joints).map((hand) => (isFlipped ? flipped(hand) : hand));
     this.#bones = bones;
     this.#draw();
   }

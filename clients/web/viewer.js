@@ -23,10 +23,6 @@ const TROUBLES = {
   disconnected: ["Viewer gone", "Run handwire view, and open the whole address that it prints."],
   refused: ["Refused", ""],
 };
-const ADVICE = {
-  webcam: "Does this camera face you? The colour model expects one that you wear, so show it your hands first.",
-  unseen: "No hands found. If yours are in view, show the model this light, or these gloves.",
-};
 
 const space = new Space($("space"));
 const calibration = new Calibration();
@@ -40,6 +36,7 @@ let handsSeenAt = performance.now();
 async function follow(name) {
   feed?.close();
   chosen = name;
+  if (name !== undefined) sessionStorage.stream = name;
   clear();
   const wanted = name === undefined ? {} : { streams: [name], masks: true, frames: true };
   const own = (feed = new Feed(location.href, { ...wanted, onStatus: takeStatus }));
@@ -71,7 +68,7 @@ function takeStatus(news) {
   // A feed that was opened after the service stopped has not heard how it ended.
   status = { ...news, endings: news.service ? null : (news.endings ?? status?.endings) };
   const names = Object.keys(status.service?.streams ?? {});
-  if (names.length && !names.includes(chosen)) follow(names[0]);
+  if (names.length && !names.includes(chosen)) follow(names.find((name) => name === sessionStorage.stream) ?? names[0]);
   if (names.length && names.join("/") !== [...$("streams").options].map((o) => o.value).join("/")) {
     $("streams").replaceChildren(...names.map((name) => new Option(name, name, false, name === chosen)));
     $("streams").hidden = false;
@@ -90,7 +87,7 @@ function showStatus() {
   $("trouble-title").textContent = trouble?.[0];
   const advice = state === "stopped" && !status.connected ? TROUBLES.disconnected[1] : trouble?.[1];
   $("trouble-text").textContent = [error, advice].filter(Boolean).join(". ");
-  $("model").textContent = stream ? [...new Set(Object.values(stream.models))].join(", ") : "–";
+  $("model").textContent = stream ? modelsInUse(stream.models) : "–";
   calibration.showStreams(service?.streams ?? {});
   if (stream) {
     main.classList.toggle("color", !stream.models.pose);
@@ -108,11 +105,13 @@ function showStatus() {
   showFigures();
 }
 
+function modelsInUse(models) {
+  return Object.values(models).filter((name) => name !== "shipped").join(", ") || "shipped";
+}
+
 function showAdvice(canFreeze) {
   const isUnseen = performance.now() - handsSeenAt > PATIENCE_MS;
-  const advice = stream?.source === "webcam" ? ADVICE.webcam : isUnseen && ADVICE.unseen;
-  $("advice").hidden = !advice || !canFreeze || stream.models.color !== "shipped";
-  $("advice-text").textContent = advice;
+  $("advice").hidden = !isUnseen || !canFreeze || stream.models.color !== "shipped";
 }
 
 function showFigures() {
@@ -130,14 +129,14 @@ function showFigures() {
 function showResult(result, color, depth) {
   const shape = stream ?? { bones: [] };
   const isDepthOnly = main.classList.contains("depth");
-  const pen = begin($("picture"), result, color ?? depth);
-  if (isDepthOnly) drawSkeletons(pen, result, shape, 1);
-  else drawMasks(pen, result);
+  // People expect to see themselves as in a mirror.
+  const isFlipped = result.view === "facing" && stream?.source === "webcam" && !stream.mirrored;
+  const pen = begin($("picture"), result, color ?? depth, isFlipped);
+  if (!isDepthOnly) drawMasks(pen, result);
+  if (isDepthOnly || main.classList.contains("color")) drawSkeletons(pen, result, shape, 0.8);
+  else drawSkeletons(begin($("depth"), result, depth), result, shape, 1.4);
   drawLabels(pen, result);
-  if (result.joint_names) {
-    if (!isDepthOnly) drawSkeletons(begin($("depth"), result, depth), result, shape, 1.4);
-    space.show(result.hands, shape.bones);
-  }
+  space.show(result.hands, shape.bones, isFlipped);
   calibration.showLive(result, color);
   showHands(result);
   $("picture").dataset.frame = result.frame;

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import count
 from typing import Any, Self
 
 import cv2
@@ -33,13 +34,22 @@ class Result:
     joint_names: tuple[str, ...] = ()
     bones: Sequence[Sequence[int]] = ()  # pairs of joints to draw lines between
     file: str | None = None  # the image that the frame was read from
+    intrinsics: tuple[float, ...] | None = None  # fx, fy, cx, cy, which place the joints
+    intrinsics_assumed: bool = False
+    view: str | None = None  # for colour: "worn" or "facing"
+
+    @property
+    def mask_values(self) -> list[int]:
+        """Each hand's value in `mask`: 1, 3, 5... for left hands, and 2, 4, 6... for right ones."""
+        values = {side: count(first, 2) for side, first in MASK_VALUES.items()}
+        return [next(values[hand.side]) for hand in self.hands]
 
     @cached_property
     def mask(self) -> U8:
-        """(height, width): 0 background, 1 left, 2 right."""
+        """(height, width): 0 for the background, or else a hand's entry in `mask_values`."""
         mask = np.zeros(self.size[::-1], np.uint8)
-        for hand in self.hands:
-            cv2.fillPoly(mask, hand.contours, (MASK_VALUES[hand.side],))
+        for hand, value in zip(self.hands, self.mask_values, strict=True):
+            cv2.fillPoly(mask, hand.contours, (value,))
         return mask
 
     def to_dict(self) -> dict[str, Any]:
@@ -51,7 +61,12 @@ class Result:
             "height": self.size[1],
             "hands": [hand.to_body() for hand in self.hands],
         }
-        optional = {"joint_names": list(self.joint_names), "file": self.file}
+        optional = {"joint_names": list(self.joint_names), "file": self.file, "view": self.view}
+        if self.intrinsics and self.joint_names:
+            body |= {
+                "intrinsics": list(self.intrinsics),
+                "intrinsics_assumed": self.intrinsics_assumed,
+            }
         return body | {key: value for key, value in optional.items() if value}
 
     @classmethod
@@ -63,4 +78,6 @@ class Result:
             for hand, borders in zip(body["hands"], contours, strict=True)
         ]
         size, names = (body["width"], body["height"]), tuple(body.get("joint_names", ()))
-        return cls(body["frame"], body["time"], size, hands, names, file=body.get("file"))
+        facts = {key: body[key] for key in ("file", "view", "intrinsics_assumed") if key in body}
+        camera = tuple(body.get("intrinsics", ())) or None
+        return cls(body["frame"], body["time"], size, hands, names, intrinsics=camera, **facts)

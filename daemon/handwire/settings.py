@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
-from handwire.support.choices import BackendName, Method
+from handwire.support.choices import BackendName, Estimate, Method, Quality, Rotation, View
 
 if TYPE_CHECKING:
     from handwire.estimators.arrays import Model
@@ -32,6 +32,12 @@ class Tracking(Settings):
     model: Paths = Field(default_factory=list)
     backend: BackendName = "auto"
     method: Method = "default"
+    view: View = "auto"
+    estimate: Estimate = "both"
+    quality: Quality = "fast"
+    max_hands: int = 2
+    min_confidence: float | None = None
+    rotate: Rotation = 0
     mirrored: bool = False
     smooth: bool = True
     neighbours: int | None = None

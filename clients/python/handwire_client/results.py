@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 
 from handwire_client.hand import Hand
 
+OPTIONAL_KEYS = ("intrinsics", "intrinsics_assumed", "view", "file")
+
 
 @dataclass(slots=True)
 class Result:
@@ -18,6 +20,10 @@ class Result:
     height: int
     hands: list[Hand]
     joint_names: list[str]
+    intrinsics: list[float] | None = None  # fx, fy, cx, cy, which place the joints
+    intrinsics_assumed: bool = False
+    view: str | None = None  # for colour: "worn" or "facing"
+    file: str | None = None
     endpoint: str = ""  # of the service that sent it
     missed: int = 0  # frames of this stream since the last result that this client gave
     restarted: bool = False  # ids and frame numbers have begun again
@@ -30,7 +36,8 @@ class Result:
         hands = list(map(Hand.from_body, body["hands"]))
         size = body["width"], body["height"]
         names = body.get("joint_names", [])
-        return cls(body["stream"], body["frame"], body["time"], *size, hands, names)
+        facts = {key: body[key] for key in OPTIONAL_KEYS if key in body}
+        return cls(body["stream"], body["frame"], body["time"], *size, hands, names, **facts)
 
     @property
     def left(self) -> Hand | None:

@@ -7,9 +7,9 @@ import numpy as np
 
 from handwire.analysis.grip import grip
 from handwire.analysis.outline import silhouette, simplified
+from handwire.estimators.base import Detection
 from handwire.frame import Frame
 from handwire.result import Hand, Side
-from handwire.support.camera import to_pixels
 from handwire.tracking.track import TrackedHand
 
 OTHER_SIDE: dict[Side, Side] = {"left": "right", "right": "left"}
@@ -21,11 +21,11 @@ def describe(
     found, side = tracked.detection, tracked.side
     contours = found.mask.contours if found.mask else [silhouette(found.poses[side], frame)]
     from_joints: dict[str, Any] = {}
-    if tracked.joints is not None and frame.intrinsics:
+    if tracked.joints is not None and joint_names:
         from_joints = {
             "joints": tracked.joints,
             "joint_velocities": tracked.joint_velocities,
-            "keypoints": to_pixels(tracked.joints, frame.intrinsics),
+            "keypoints": tracked.keypoints,
             "joints_from": found.poses[side].source,
             "error": found.poses[side].error,
             **grip(tracked.joints, joint_names, side),
@@ -34,7 +34,7 @@ def describe(
     return Hand(
         id=tracked.id,
         side=OTHER_SIDE[side] if mirrored else side,
-        confidence=found.best_view(side).confidence,
+        confidence=_confidence(found, side),
         angle=(found.mask or found.poses[side]).angle,
         box=(x, y, width, height),
         centre=tracked.centre,
@@ -43,3 +43,11 @@ def describe(
         contours=contours,
         **from_joints,
     )
+
+
+def _confidence(found: Detection, side: Side) -> float:
+    """From colour, the surer of the mask and the joints. From depth, how good the joints are."""
+    pose = found.poses.get(side)
+    if found.mask and pose and pose.source == "color":
+        return max(found.mask.confidence, pose.confidence)
+    return found.best_part(side).confidence

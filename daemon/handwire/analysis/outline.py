@@ -19,11 +19,16 @@ def simplified(contours: list[I32], width: int) -> I32:
 
 
 def silhouette(pose: Pose, frame: Frame) -> I32:
-    """Return the border of the largest piece of depth's surface that lies among the joints."""
-    depth_mm, depths_mm = frame.images["depth_mm"], (1000 * pose.joints[:, 2]).tolist()
+    """Return the border of the largest piece of depth's surface that lies among the joints.
+
+    Without depth, it is the border of the keypoints' hull.
+    """
     pixels = np.minimum(np.maximum(pose.keypoints, 0), (frame.size[0] - 1, frame.size[1] - 1))
     hull = cv2.convexHull(pixels.astype(np.int32))
-    margin = round(FLESH_MM * (frame.intrinsics or [0])[0] / max(min(depths_mm), 100))
+    if (depth_mm := frame.depth_mm) is None or not frame.intrinsics:
+        return np.asarray(hull, np.int32).reshape(-1, 2)
+    depths_mm = (1000 * pose.joints[:, 2]).tolist()
+    margin = round(FLESH_MM * frame.intrinsics[0] / max(min(depths_mm), 100))
     x, y, width, height = cv2.boundingRect(hull)
     left, top = max(x - margin, 0), max(y - margin, 0)
     window = depth_mm[top : y + height + margin, left : x + width + margin]

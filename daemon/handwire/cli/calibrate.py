@@ -1,7 +1,7 @@
 from contextlib import closing
 from itertools import islice
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -9,6 +9,7 @@ from handwire.cli import options, terminal
 from handwire.errors import HandwireError, MissingIntrinsicsError, about, require
 
 
+@options.takes(options.SCENE)
 def calibrate(
     source: Annotated[str, Argument(metavar="SOURCE", help="A few seconds with hands in view.")],
     output: options.Output,
@@ -22,7 +23,7 @@ def calibrate(
         Path | None, Option(metavar="MODEL", help="Default: the shipped model.")
     ] = None,
     fps: options.Fps = None,
-    mirrored: options.Mirrored = False,
+    **flags: Any,
 ) -> None:
     """Adapt the colour model to this wearer, light or pair of gloves.
 
@@ -66,8 +67,8 @@ def calibrate(
             )
         painted = (bgr, read_strokes(strokes, bgr))
     with terminal.progress_bars() as progress, about(source):
-        after = calibration.calibrate(frames, before, painted, progress, mirrored=bool(mirrored))
+        after = calibration.calibrate(frames, before, painted, progress, **flags)
     save_model(after, output)
-    picture, lines = before_and_after(frames[::2], before, after, bool(mirrored))
+    picture, lines = before_and_after(frames[::2], before, after, **flags)
     write_png(picture_path, picture)
     print(*lines, f"Wrote {output}; {picture_path} shows the change.", sep="\n")

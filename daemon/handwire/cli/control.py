@@ -26,7 +26,7 @@ def status(as_json: options.Json = False, **flags: Any) -> None:
 
 @options.takes(options.CLIENT)
 def swap(
-    model: Annotated[Path | None, Argument(help="A colour or pose model.")] = None,
+    model: Annotated[Path | None, Argument(help="A model of any kind.")] = None,
     shipped: Annotated[bool, Option("--shipped", help="Go back to the shipped models.")] = False,
     stream: Annotated[
         str | None, Option(metavar="NAME", help="Default: all that can use it.")

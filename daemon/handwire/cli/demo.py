@@ -27,9 +27,7 @@ def demo(
 
     require(not (source and frames), "--frames is for the generated scene")
     view.show(Viewer(bind, None, port), open_browser)
-    if source:
-        print("Colour expects a camera that you wear. Joints and pinch need depth.", flush=True)
-    else:
+    if not source:
         print("This scene is generated: no camera is in use. Ctrl-C stops it.", flush=True)
     printer = threading.Thread(target=_print_results, args=(bind,), daemon=True)
     printer.start()

@@ -41,13 +41,31 @@ LabelledSide = Annotated[
 ]
 
 # Groups for `takes`. None means not given, which leaves the choice to a settings file or a default.
+SCENE = {
+    "view": Annotated[
+        choices.View | None,
+        Option(help="worn: the wearer's hands only. facing: every hand. Default: tell them apart."),
+    ],
+    "estimate": Annotated[
+        choices.Estimate | None, Option(help="What colour gives. Default: both.")
+    ],
+    "quality": Annotated[choices.Quality | None, Option(help="best spends more time on joints.")],
+    "max_hands": Annotated[int | None, Option(metavar="N", help="Default: 2.")],
+    "min_confidence": Annotated[
+        float | None, Option(metavar="X", help="Leave out hands that are less sure, 0 to 1.")
+    ],
+    "rotate": Annotated[
+        choices.Rotation | None, Option(help="Degrees clockwise that make the picture upright.")
+    ],
+    "mirrored": Mirrored,
+}
 TRACKING = {
     "model": Annotated[
         list[Path] | None, Option(metavar="FILE", help="Replaces the shipped model of its kind.")
     ],
     "backend": Backend,
     "method": Annotated[choices.Method | None, Option(help="paper: the published method alone.")],
-    "mirrored": Mirrored,
+    **SCENE,
     "neighbours": Neighbours,
     "decay": Decay,
     "width": Width,

@@ -71,7 +71,10 @@ def status_table(status: dict[str, Any]) -> str:
                 str(each["dropped"]),
                 "/".join(f"{ms:.1f}" for ms in (each["latency_ms"] or {}).values()) or "-",
                 each["backend"] or "-",
-                ", ".join(f"{kind}: {file}" for kind, file in each["models"].items()) or "-",
+                ", ".join(
+                    f"{kind}: {file}" for kind, file in each["models"].items() if file != "shipped"
+                )
+                or ("shipped" if each["models"] else "-"),
             ]
         )
         problems += [f"{name}: {each['error']}"] if each["error"] else []

@@ -1,8 +1,13 @@
+import shutil
+import zlib
+from importlib.util import find_spec
+from pathlib import Path
 from typing import Annotated, Literal
 
-from typer import Option, Typer
+from typer import Argument, Option, Typer
 
 from handwire.cli import options, terminal
+from handwire.errors import require
 
 app = Typer(help="Train a model from labelled data.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -80,3 +85,34 @@ def pose(
         model = train_pose(dataset, shipped_model(PoseModel), training, progress)
     save_model(model, output)
     print(f"{output}: {len(dataset.joint_names)} joints, from {len(dataset.examples)} frames")
+
+
+@app.command()
+def joints(
+    datasets: Annotated[list[Path], Argument(metavar="COCO...", help="Files of 21 keypoints.")],
+    output: options.Output,
+    base: Annotated[
+        Path | None, Option(metavar="MODEL", help="Default: the shipped model.")
+    ] = None,
+    steps: Annotated[int, Option(min=1, help="For each of the model's networks.")] = 1000,
+) -> None:
+    """Fine-tune the model that finds joints in colour. Run it again to resume."""
+    require(find_spec("torch"), "training joints needs the extra: pip install '.[train]'")
+    from handwire.datasets.keypoints import read_keypoint_set
+    from handwire.estimators.joints.model import JointModel
+    from handwire.models.store import check_output, load_kind, save_model, shipped_path
+    from handwire.training.joints.fine_tuning import fine_tune
+
+    base = base or shipped_path(JointModel)
+    clips = [clip for path in datasets for clip in read_keypoint_set(path)]
+    start = load_kind(JointModel, base)
+    check_output(output, JointModel, [base])
+    # Checkpoints of other data or settings must not be taken up.
+    stamps = [(str(each.resolve()), each.stat().st_mtime_ns) for each in (base, *datasets)]
+    work = output.with_name(
+        f"{output.name}.{zlib.crc32(repr((stamps, steps)).encode()):08x}.partial"
+    )
+    with terminal.progress_bars() as progress:
+        save_model(fine_tune(start, clips, work, steps, progress), output)
+    shutil.rmtree(work)
+    print(f"{output}: from {sum(len(clip.labels) for clip in clips)} pictures")

@@ -8,3 +8,4 @@ MEDIAPIPE_JOINTS = (
 )
 _DIGIT_BONES = [[joint, joint + 1] for root in range(1, 21, 4) for joint in range(root, root + 3)]
 BONES = [*_DIGIT_BONES, [0, 1], [0, 5], [5, 9], [9, 13], [13, 17], [17, 0]]
+PALM_JOINTS = [0, 5, 9, 13, 17]

@@ -1,31 +1,48 @@
 """What every estimator takes and returns: plain data, with no ids and no settled sides."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol, get_args
+from dataclasses import dataclass, field, fields
+from typing import Any, Literal, NamedTuple, get_args, get_origin
 
 from handwire.errors import require
-from handwire.frame import Frame
+from handwire.frame import Frame, Intrinsics
 from handwire.result import Side
-from handwire.support.choices import Method
-from handwire_kernels.arrays import F64, I32
+from handwire.support.choices import MAX_HANDS, Estimate, Method, Quality, Rotation, View
+from handwire_kernels.arrays import F32, F64, I32
 
-Point = tuple[float, float]  # source pixels
+Point = tuple[float, float]  # pixels
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Options:
+    """A tracker's options, as `docs/service.md` describes them."""
+
     method: Method = "default"
+    view: View = "auto"
+    estimate: Estimate = "both"
+    quality: Quality = "fast"
     max_hands: int = 2
     min_confidence: float | None = None  # by default each estimator has its own
+    rotate: Rotation = 0
+    mirrored: bool = False
+    smooth: bool = True
     # These override the colour forests' own settings.
     neighbours: int | None = None
     decay: float | None = None
     width: int | None = None
 
     def __post_init__(self) -> None:
-        require(self.method in get_args(Method), f"no method {self.method!r}: use default or paper")
-        require(0 <= (self.min_confidence or 0) <= 1, "the least confidence must be 0 to 1")
+        for option in fields(self):
+            given, choices = getattr(self, option.name), get_args(option.type)
+            if get_origin(option.type) is Literal:
+                listed = ", ".join(map(str, choices))
+                require(given in choices, f"no {option.name} {given!r}: use one of {listed}")
+        require(self.max_hands in range(1, MAX_HANDS + 1), f"max hands must be 1 to {MAX_HANDS}")
+        require(0 <= (self.min_confidence or 0) <= 1, "min confidence must be 0 to 1")
+        require(
+            self.method == "default" or self.estimate != "joints",
+            "the published method gives no joints from colour; leave out --estimate joints",
+        )
 
 
 @dataclass(slots=True)
@@ -33,7 +50,10 @@ class Mask:
     confidence: float
     centre: Point  # on the hand itself
     angle: float  # of the arm: radians, 0 to pi anticlockwise from the bottom edge
-    contours: list[I32]  # (n, 2) source pixels, around its pieces and their holes
+    contours: list[I32]  # (n, 2) pixels, around its pieces and their holes
+    leftness: float = 0.0  # log odds
+    # Such a mask, and its side, mean nothing on a camera that faces people.
+    assumes_wearer: bool = False
 
 
 @dataclass(slots=True)
@@ -42,9 +62,11 @@ class Pose:
     centre: Point
     angle: float
     joints: F64  # (joints, 3) metres in camera space
-    keypoints: F64  # (joints, 2) source pixels
+    keypoints: F64  # (joints, 2) pixels
     source: Literal["color", "depth", "both"]
     error: float | None = None  # the expected mean joint error, in metres
+    wearer: float | None = None  # log odds that it is the hand of someone who wears the camera
+    features: F32 | None = None  # what a network saw in the hand's crop
 
 
 @dataclass(slots=True, eq=False)
@@ -52,28 +74,57 @@ class Detection:
     """A hand in one frame. It has a mask, poses, or both."""
 
     place: Point  # the middle of all that was seen, which is steadier than its centre
-    leftness: float  # log odds
     mask: Mask | None = None
     # One for each side, since tracking has yet to settle which it is.
     poses: Mapping[Side, Pose] = field(default_factory=dict)
+    pose_leftness: float = 0.0  # log odds
 
-    def best_view(self, side: Side) -> Mask | Pose:
-        """Return what knows most about the hand's centre and confidence."""
+    @property
+    def leftness(self) -> float:
+        return self.pose_leftness + (self.mask.leftness if self.mask else 0)
+
+    def best_part(self, side: Side) -> Mask | Pose:
+        """Return the part that knows most about the hand's centre and confidence."""
         return self.poses[side] if self.poses or not self.mask else self.mask
 
 
 @dataclass(frozen=True)
+class Scene:
+    """What the frames before have shown of the stream."""
+
+    view: View = "auto"  # which it stays until there is no doubt
+    frames: int = 0  # since the stream began, or last broke off
+    hands: int = 0  # in the last frame
+    strangers: int = 0  # other people's hands in the last frame, which were left out
+
+
+@dataclass(frozen=True)
 class Hints:
-    last: Sequence[Detection] = ()  # in the frame before, if this one follows on from it
+    scene: Scene = Scene()
+    memory: Any = None  # what this estimator last returned as such, unless the stream broke off
     found: Sequence[Detection] = ()  # in this frame, by the estimators before this one
+    intrinsics: Intrinsics | None = None  # the frame's, or else assumed ones
 
 
-class Estimator(Protocol):
-    joint_names: tuple[str, ...]  # empty if it gives no joints
-    bones: Sequence[Sequence[int]]
+class Findings(NamedTuple):
+    hands: list[Detection]  # the surest first
+    memory: Any = None
+
+
+class Estimator:
+    """Finds hands in a frame. It keeps nothing between frames."""
+
+    joint_names: tuple[str, ...] = ()
+    bones: Sequence[Sequence[int]] = ()
+
+    def is_due(self, scene: Scene) -> bool:
+        """Tell whether the next frame needs this estimator."""
+        return True
 
     def scan(self, frames: Sequence[Frame]) -> Iterable[Any]:
         """Do the work that needs no hints, for frames of one size, so that it can run ahead."""
+        return frames
 
-    def detect(self, frame: Frame, scan: Any, hints: Hints, /) -> list[Detection]:
-        """Return the hands in a frame, the surest first, given its item of `scan`."""
+    def detect(self, frame: Frame, scan: Any, hints: Hints, /) -> Findings:
+        """Return the hands in a frame, given its item of `scan`."""
+        raise NotImplementedError

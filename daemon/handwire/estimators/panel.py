@@ -1,11 +1,11 @@
 """The estimators of one stream, on one back end."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 from handwire.estimators.arrays import Model
 from handwire.estimators.base import Estimator, Options
-from handwire.estimators.table import ESTIMATORS, Row
+from handwire.estimators.table import Row, rows_for
 from handwire.frame import Frame
 from handwire_kernels.backend import Backend
 
@@ -19,16 +19,12 @@ class Panel:
         self.backend, self._options, self._model_of = backend, options, model_of
         self._made: dict[Row, Estimator] = {}
 
-    def rows_for(self, frame: Frame) -> list[Row]:
-        images = frame.images
-        return [row for row in ESTIMATORS if row.image in images and row.is_wanted(self._options)]
-
-    def estimators_for(self, frame: Frame) -> Sequence[Estimator]:
-        rows = self.rows_for(frame)
+    def estimators_for(self, frame: Frame) -> dict[Row, Estimator]:
+        rows = rows_for(frame, self._options)
         for row in rows:
             if row not in self._made:
                 self._made[row] = row.make(self._model_of(row.model), self.backend, self._options)
-        return [self._made[row] for row in rows]
+        return {row: self._made[row] for row in rows}
 
     def close(self) -> None:
         self._made.clear()  # their GPU memory must go while its context is current

@@ -36,12 +36,12 @@ def worst_frames(tracker: Tracker, examples: Sequence[Example], f1: list[float])
 
 
 def before_and_after(
-    frames: Sequence[Frame], before: ColorModel, after: ColorModel, mirrored: bool = False
+    frames: Sequence[Frame], before: ColorModel, after: ColorModel, **options: Any
 ) -> tuple[U8, list[str]]:
     """A picture with a row for each model, and a line about each."""
     pictures, lines = [], []
     for name, model in (("before", before), ("after", after)):
-        with Tracker(model, backend="cpu", mirrored=mirrored) as tracker:
+        with Tracker(model, backend="cpu", **options) as tracker:
             results = [tracker.process(Frame(frame.color, still=True)) for frame in frames]
         for frame, result in zip(frames, results, strict=True):
             pictures.append(

@@ -14,7 +14,11 @@ LABELLED, VISIBLE = 1, 2  # COCO's marks for a keypoint
 
 def write(results: Results, file: BinaryIO) -> None:
     joints = next((each.joint_names for each in results.read() if each.joint_names), ())
-    hands = ((result, hand) for result in results.read() for hand in result.hands)
+    hands = (
+        (result, *pair)
+        for result in results.read()
+        for pair in zip(result.hands, result.mask_values, strict=True)
+    )
     lists = {
         "categories": (
             {"id": value, "name": f"{side} hand"} | ({"keypoints": joints} if joints else {})
@@ -43,8 +47,8 @@ def _image(result: Result, source_name: str) -> dict[str, Any]:
     }
 
 
-def _annotation(result: Result, hand: Hand) -> dict[str, Any]:
-    counts = _run_lengths(result, hand)
+def _annotation(result: Result, hand: Hand, mask_value: int) -> dict[str, Any]:
+    counts = _run_lengths(result, hand, mask_value)
     annotation = {
         "image_id": result.frame,
         "category_id": MASK_VALUES[hand.side],
@@ -64,12 +68,12 @@ def _annotation(result: Result, hand: Hand) -> dict[str, Any]:
     return annotation
 
 
-def _run_lengths(result: Result, hand: Hand) -> list[int]:
+def _run_lengths(result: Result, hand: Hand, mask_value: int) -> list[int]:
     """COCO's runs go down the columns, and start with background."""
     width, height = result.size
     left, _, across, _ = hand.box
     left, right = max(left, 0), min(left + across, width)
-    is_hand = result.mask[:, left:right] == MASK_VALUES[hand.side]
+    is_hand = result.mask[:, left:right] == mask_value
     runs = protocol.encode_mask(np.pad(is_hand.T.ravel(), 1).view(np.uint8)[None])
     counts: list[int] = np.frombuffer(runs["lengths"], "<u4").tolist()
     counts[0] += left * height - 1

@@ -7,7 +7,8 @@ from typing import TypeVar
 
 from handwire.errors import HandwireError, about, require
 from handwire.estimators.arrays import Model
-from handwire.estimators.table import ESTIMATORS
+from handwire.estimators.base import Options
+from handwire.estimators.table import ESTIMATORS, rows_for
 from handwire.frame import Frame
 from handwire.models import SHIPPED_FOLDER
 from handwire.models.archive import read_archive, write_archive
@@ -15,8 +16,15 @@ from handwire.support.files import check_replaceable
 
 KINDS = {row.model.KIND: row.model for row in ESTIMATORS}
 
+DEFAULTS = Options()
+
 Kind = TypeVar("Kind", bound=Model)
 ModelOrPath = Model | str | PathLike[str]
+
+
+def kinds_for(frame: Frame) -> list[str]:
+    """Return the kinds of model that frames like this one can use."""
+    return [row.model.KIND for row in rows_for(frame, DEFAULTS)]
 
 
 def load_model(path: str | PathLike[str]) -> Model:
@@ -76,8 +84,10 @@ class GivenModels:
     def of_kind(self, kind: type[Model]) -> Model:
         return self._models.get(kind) or shipped_model(kind)
 
-    def check_used(self, kinds: Sequence[type[Model]], frame: Frame) -> None:
+    def check_used(self, frame: Frame) -> None:
         """A lone model that would go unused is a mistake. Several may serve other streams."""
-        if len(self._models) == 1 and (kind := next(iter(self._models))) not in kinds:
-            source = "colour" if frame.color is not None else "depth"
+        if len(self._models) == 1 and (kind := next(iter(self._models))).KIND not in kinds_for(
+            frame
+        ):
+            source = "depth" if frame.depth_mm is not None else "colour"
             raise HandwireError(f"{self._name} is a {kind.KIND} model, but the source is {source}")

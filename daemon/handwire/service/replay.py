@@ -20,7 +20,7 @@ NO_MODEL = "a replay runs no model: serve the recording as a SOURCE"
 UNDESCRIBED: dict[str, Any] = {
     "state": "running",
     **dict.fromkeys(("error", "latency_ms", "width", "height", "intrinsics", "backend")),
-    **dict.fromkeys(("dropped", "errors", "source_fps"), 0),
+    **dict.fromkeys(("dropped", "errors", "source_fps", "rotate"), 0),
     **dict.fromkeys(("idle", "mirrored"), False),
     **{"source": "path", "models": {}, "joint_names": [], "bones": []},
 }

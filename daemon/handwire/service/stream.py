@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from handwire.errors import HandwireError, one_line
+from handwire.models.store import kinds_for
 from handwire.service.capture import Capture
 from handwire.service.producer import Shared
 from handwire.service.worker import Recipe, TrackingLoop, Worker
@@ -20,7 +21,6 @@ log = logging.getLogger(__name__)
 
 LIVE_TOLERANCE = 10  # a camera gives another frame soon; a file's frame would be lost for good
 COMPILING_SHARE = 0.2  # of the time spent preparing that counts towards a hang
-MODEL_KINDS = {"color": "color", "depth_mm": "pose"}  # by the image that it reads
 
 
 class Stream:
@@ -59,7 +59,7 @@ class Stream:
         (self._thread if self._thread.ident else self.worker.thread).join(max(timeout_s, 0))
 
     def model_kinds(self) -> list[str]:
-        return [MODEL_KINDS[image] for image in self._capture.sample.images]
+        return kinds_for(self._capture.sample)
 
     @contextmanager
     def preparing(self, recipe: Recipe) -> Iterator[Worker]:
@@ -104,6 +104,7 @@ class Stream:
             "error": capture.problem or None,
             "source": self._kind,
             "mirrored": worker.recipe.settings.mirrored,
+            "rotate": worker.recipe.settings.rotate,
             "idle": capture.is_idle,
             "frames": loop.results.count,
             "dropped": self._ring.dropped,

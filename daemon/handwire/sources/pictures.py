@@ -9,11 +9,12 @@ from av.video.reformatter import ColorRange, VideoReformatter
 
 from handwire.errors import require
 from handwire.frame import check_size
-from handwire_kernels.arrays import U8, Array
+from handwire_kernels.arrays import U8, U16, Array
 
 MIN_STRETCH = 0.02  # scalers leave pixel shapes such as 1280:1281, which nobody can see
 # Matrix coefficients, by their numbers in ITU-T H.273.
 UNSPECIFIED, RESERVED, YCGCO, BT2020_CONSTANT_LUMINANCE = 2, 3, 8, 10
+HDR_TRANSFERS = (16, 18)  # PQ and HLG
 YCGCO_TO_BGR = np.array([[1, -1, -1], [1, 1, 0], [1, -1, 1]], np.float32)
 
 
@@ -39,6 +40,13 @@ class Converter:
         if matrix in (YCGCO, BT2020_CONSTANT_LUMINANCE) and not decoded.format.is_rgb:
             convert = _from_ycgco if matrix == YCGCO else _from_constant_luminance
             image = np.rint(convert(self._planes(decoded, width)).clip(0, 1) * 255).astype(np.uint8)
+        elif decoded.color_trc in HDR_TRANSFERS:
+            from handwire.sources.hdr import to_sdr  # other video need not wait for Numba
+
+            rgb = self._reformatter.reformat(
+                decoded, width, None, "rgb48le", threads=1
+            ).to_ndarray()
+            image = to_sdr(cast(U16, rgb), decoded.color_trc)
         else:
             image = self._reformatter.reformat(
                 decoded, width, None, "bgr24", threads=1

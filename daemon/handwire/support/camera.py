@@ -1,9 +1,19 @@
 """The pinhole camera."""
 
+import math
+
 import numpy as np
 
 from handwire_kernels.arrays import F64, Array
 from handwire_kernels.pose_layout import Camera
+
+USUAL_DIAGONAL_VIEW = math.radians(78)
+
+
+def usual_intrinsics(width: int, height: int) -> Camera:
+    """Return the intrinsics of a typical webcam or phone that gives pictures of this size."""
+    focal = round(math.hypot(width, height) / 2 / math.tan(USUAL_DIAGONAL_VIEW / 2), 1)
+    return focal, focal, (width - 1) / 2, (height - 1) / 2
 
 
 def to_camera(pixels: Array, camera: Camera) -> F64:

@@ -15,7 +15,7 @@ def fuse(earlier: Sequence[Detection], later: Sequence[Detection], width: int) -
     """Return first the hands that both estimators saw, then those that only the later one saw."""
     pairs = [(_gap(*pair), *pair) for pair in product(earlier, later)]
     earlier, later, fused = list(earlier), list(later), []
-    for gap, one, other in sorted(pairs, key=lambda pair: pair[0]):
+    for gap, one, other in sorted(pairs, key=lambda pair: pair[0] - width * _kinship(*pair[1:])):
         if one in earlier and other in later and gap <= MAX_GAP * width:
             earlier.remove(one)
             later.remove(other)
@@ -29,6 +29,11 @@ def _gap(one: Detection, other: Detection) -> float:
     return -max(cv2.pointPolygonTest(contour, other.place, True) for contour in one.mask.contours)
 
 
+def _kinship(one: Detection, other: Detection) -> float:
+    """Where hands overlap, both are near, and their sides tell them apart. In frame widths."""
+    return MAX_GAP * math.tanh(one.leftness / 3) * math.tanh(other.leftness / 3)
+
+
 def _joined(one: Detection, other: Detection) -> Detection:
-    leftness = one.leftness + other.leftness
-    return Detection(one.place, leftness, one.mask or other.mask, other.poses or one.poses)
+    leftness = one.pose_leftness + other.pose_leftness
+    return Detection(one.place, one.mask or other.mask, other.poses or one.poses, leftness)

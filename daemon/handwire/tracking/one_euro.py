@@ -22,7 +22,8 @@ class OneEuro:
         self._raw = points
         self._drift: F64 = np.zeros_like(points)
 
-    def update(self, points: F64, elapsed_s: float) -> None:
+    def update(self, points: F64, elapsed_s: float, speed_scale: float = 1.0) -> None:
+        """`speed_scale` converts the points' speeds to the unit of the filter's settings."""
         if elapsed_s <= 0:
             self.points = self._raw = points
             return
@@ -34,6 +35,6 @@ class OneEuro:
         self.velocities = self.velocities + (rates - self.velocities) / (
             1 + 1 / (radians * VELOCITY_HZ)
         )
-        speeds = np.sqrt(np.square(self._drift).sum(axis=1, keepdims=True))
+        speeds = speed_scale * np.sqrt(np.square(self._drift).sum(axis=1, keepdims=True))
         cutoffs_hz = STILL_HZ + self._hz_per_speed * speeds**2 / (speeds + self._noise_speed)
         self.points = self.points + (points - self.points) / (1 + 1 / (radians * cutoffs_hz))

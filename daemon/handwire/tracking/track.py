@@ -6,7 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from handwire.estimators.base import Detection, Point
+from handwire.frame import Intrinsics
 from handwire.result import Side
+from handwire.tracking.joint_filter import JointFilter
 from handwire.tracking.one_euro import OneEuro
 from handwire_kernels.arrays import F64
 
@@ -17,7 +19,6 @@ MAX_LEAD_S = 0.1  # how far ahead a velocity is believed
 SETTLING_S = 0.6
 # For `OneEuro`: hertz for each unit of speed, and the speed of noise.
 CENTRE_FILTER = (70.0, 0.05)
-JOINT_FILTER = (65.0, 0.12)  # metres a second
 SIGNS: dict[Side, int] = {"left": 1, "right": -1}
 
 
@@ -32,6 +33,7 @@ class TrackedHand:
     velocity: Point
     joints: F64 | None = None
     joint_velocities: F64 | None = None
+    keypoints: F64 | None = None
 
 
 class Track:
@@ -40,8 +42,8 @@ class Track:
         self.seen_s = time_s
         self.placed_s = time_s  # when it was last seen, or taken to be behind another hand
         self.trust = self._agreement(first) / 2  # in its side, 0 to 1
-        self._centre = OneEuro(np.array([first.best_view(side).centre]) / width, *CENTRE_FILTER)
-        self._joints: OneEuro | None = None
+        self._centre = OneEuro(np.array([first.best_part(side).centre]) / width, *CENTRE_FILTER)
+        self._joints: JointFilter | None = None
 
     def miss(self, place: Point, width: int, time_s: float) -> float:
         """Return how far `place` is from where the hand is expected. Up to 1 counts as near."""
@@ -57,12 +59,14 @@ class Track:
     def forget_joints(self) -> None:
         self._joints = None
 
-    def advance(self, found: Detection, width: int, time_s: float, smooth: bool) -> TrackedHand:
+    def advance(
+        self, found: Detection, width: int, time_s: float, camera: Intrinsics, smooth: bool
+    ) -> TrackedHand:
         elapsed_s, self.seen_s = time_s - self.seen_s, time_s
         self.place, self.placed_s = found.place, time_s
         self.trust = min(max(self.trust + self._agreement(found) * elapsed_s / SETTLING_S, 0), 1)
 
-        centre = found.best_view(self.side).centre
+        centre = found.best_part(self.side).centre
         self._centre.update(np.array([centre]) / width, elapsed_s)
         if smooth:
             centre = tuple((self._centre.points[0] * width).tolist())
@@ -71,11 +75,11 @@ class Track:
         if not found.poses:
             self.forget_joints()
             return hand
-        joints = found.poses[self.side].joints
-        self._joints = self._joints or OneEuro(joints, *JOINT_FILTER)
-        self._joints.update(joints, elapsed_s)
-        hand.joints = self._joints.points.copy() if smooth else joints
-        hand.joint_velocities = self._joints.velocities.copy()
+        pose = found.poses[self.side]
+        self._joints = self._joints or JointFilter(pose)
+        steady = self._joints.update(pose, elapsed_s, camera)
+        hand.joints, hand.keypoints = steady if smooth else (pose.joints, pose.keypoints)
+        hand.joint_velocities = self._joints.velocities
         return hand
 
     def _agreement(self, found: Detection) -> float:

@@ -9,6 +9,7 @@ import numpy as np
 from lap import lapjv
 
 from handwire.estimators.base import Detection
+from handwire.frame import Intrinsics
 from handwire.result import SIDES, Side
 from handwire.tracking.track import SIGNS, Track, TrackedHand
 
@@ -18,6 +19,7 @@ MAX_FRAME_GAP_S = 2.1  # time-lapse footage up to this slow still links its fram
 # A settled track outweighs any one frame's evidence, but not a run of it.
 MAX_EVIDENCE = 6.0
 MAX_LOYALTY = 16.0
+CROWDING = 3.5  # so that a second right hand, with no left in view, must be sure of its side
 TIE_BREAK = 1e-3  # in favour of carrying on a near track, and against ending a far one
 
 
@@ -26,6 +28,7 @@ class Slot(NamedTuple):
 
     side: Side
     track: Track | None = None
+    crowding: float = 0.0  # what it costs, as a further hand of a side
 
 
 class Tracks:
@@ -34,11 +37,10 @@ class Tracks:
         self._loyalty = MAX_LOYALTY * hold_sides
         self._unused_ids = count(1)
         self._tracks: dict[int, Track] = {}
-        self._last: Sequence[Detection] = ()
         self._last_s = -math.inf
 
     def forget(self) -> None:
-        self._tracks, self._last = {}, ()
+        self._tracks, self._last_s = {}, -math.inf
 
     def continue_from(self, earlier: "Tracks") -> None:
         self._unused_ids, self._last_s = earlier._unused_ids, earlier._last_s
@@ -46,33 +48,32 @@ class Tracks:
         for track in self._tracks.values():
             track.forget_joints()  # another model may have other joints
 
-    def just_before(self, time_s: float) -> Sequence[Detection]:
-        """Return the last frame's detections, if a frame at this time follows on from it."""
-        return self._last if self._follows_on(time_s) else ()
+    def time_since_last(self, time_s: float) -> float | None:
+        """Return the time since the last frame, or None unless this one follows on from it."""
+        return time_s - self._last_s if 0 <= time_s - self._last_s <= MAX_FRAME_GAP_S else None
 
-    def _follows_on(self, time_s: float) -> bool:
-        return 0 <= time_s - self._last_s <= MAX_FRAME_GAP_S
-
-    def follow(self, found: Sequence[Detection], width: int, time_s: float) -> list[TrackedHand]:
+    def follow(
+        self, found: Sequence[Detection], width: int, time_s: float, camera: Intrinsics
+    ) -> list[TrackedHand]:
         """Return a hand for each detection, the left ones first."""
         self._tracks = {
             id: track
             for id, track in self._tracks.items()
             if 0 <= time_s - track.placed_s <= MAX_GAP_S
-            or (track.seen_s == self._last_s and self._follows_on(time_s))
+            or (track.seen_s == self._last_s and self.time_since_last(time_s) is not None)
         }
-        self._last, self._last_s = found, time_s
+        self._last_s = time_s
         assigned = self._assign(found, width, time_s)
         if len(found) < len(self._tracks) or len(found) == 1:
             self._hide_behind(found, width, time_s)
         hands = []
-        for (side, track), detection in assigned:
+        for (side, track, _), detection in assigned:
             if track and track.rules_out(track.miss(detection.place, width, time_s)):
                 del self._tracks[track.id]
             if not track or track.id not in self._tracks:
                 track = Track(next(self._unused_ids), side, detection, width, time_s)
                 self._tracks[track.id] = track
-            hands.append(track.advance(detection, width, time_s, self._smooth))
+            hands.append(track.advance(detection, width, time_s, camera, self._smooth))
         return hands
 
     def _assign(
@@ -81,13 +82,16 @@ class Tracks:
         slots = []
         for side in SIDES:
             taken = [Slot(side, track) for track in self._tracks.values() if track.side == side]
-            slots += taken + [Slot(side)] * (self._hands_a_side - len(taken))
+            slots += taken
+            slots += [
+                Slot(side, None, CROWDING * bool(n)) for n in range(len(taken), self._hands_a_side)
+            ]
 
         def support(detection: Detection, slot: Slot) -> float:
             # Soft, so that two sure detections of one side still rank.
             leftness = MAX_EVIDENCE / 2 * math.tanh(detection.leftness / MAX_EVIDENCE)
             if not slot.track:
-                return SIGNS[slot.side] * leftness
+                return SIGNS[slot.side] * leftness - slot.crowding
             miss = slot.track.miss(detection.place, width, time_s)
             pull = self._loyalty * slot.track.trust * math.exp(-miss)
             return SIGNS[slot.side] * leftness + pull + TIE_BREAK * max(1 - miss / 3, -1)

@@ -45,8 +45,9 @@ class Calibration:
         images = (Frame.from_body(bodies[protocol.FRAMES]) for bodies in messages)
         frames = [Frame(frame.images["color"].copy(), index=frame.index) for frame in images]
         key = secrets.token_hex(8)
+        options = {name: status["streams"][stream][name] for name in ("mirrored", "rotate")}
         with self._lock:
-            self._frozen[key] = Frozen(frames, status["streams"][stream]["mirrored"])
+            self._frozen[key] = Frozen(frames, options)
             if len(self._frozen) > KEPT_FREEZES:
                 del self._frozen[next(iter(self._frozen))]
         return {"id": key, "result": result_message(messages[-1])}

@@ -38,7 +38,7 @@ class Frozen:
     """Some seconds of a stream. Strokes are painted on the last frame."""
 
     frames: list[Frame]
-    is_mirrored: bool
+    options: dict[str, Any]  # of its tracker: `mirrored` and `rotate`
 
 
 async def learn(frozen: Frozen, strokes: list[Stroke]) -> AsyncGenerator[dict[str, Any], None]:
@@ -94,9 +94,10 @@ def _learn(frozen: Frozen, strokes: list[Stroke], pipe: Connection) -> dict[str,
         value = BACKGROUND if stroke.label == "background" else MASK_VALUES[stroke.label]
         cv2.polylines(painted, [points], False, (value,), max(round(stroke.width * size[0]), 1))
     report("labelling", 0, 0)
-    base, is_mirrored = shipped_model(ColorModel), frozen.is_mirrored
-    model = calibrate(frozen.frames, base, (bgr, painted), report, mirrored=is_mirrored)
-    with Tracker(model, backend="cpu", mirrored=is_mirrored) as tracker:
+    model = calibrate(
+        frozen.frames, shipped_model(ColorModel), (bgr, painted), report, **frozen.options
+    )
+    with Tracker(model, backend="cpu", **frozen.options) as tracker:
         result = tracker.process(Frame(bgr, still=True))
     found = result.to_dict() | {"mask": protocol.encode_mask(result.mask)}
     with tempfile.TemporaryDirectory() as folder:

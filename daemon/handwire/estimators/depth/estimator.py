@@ -1,12 +1,11 @@
 """Depth frames to skeletons."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from handwire.estimators.base import Detection, Hints, Options, Pose
+from handwire.estimators.base import Detection, Estimator, Findings, Hints, Options, Pose
 from handwire.estimators.depth import views as geometry
 from handwire.estimators.depth.detection import detect
 from handwire.estimators.depth.model import PoseModel
@@ -36,12 +35,12 @@ class Skeletons:
     leftness: F32  # (hands,) log odds
 
 
-class DepthEstimator:
+class DepthEstimator(Estimator):
     def __init__(self, model: PoseModel, backend: Backend, options: Options) -> None:
         self.model = model
         self._method = options.method
         self.joint_names = model.skeleton.names
-        self.bones: Sequence[Sequence[int]] = model.skeleton.lines()
+        self.bones = model.skeleton.lines()
         self._kernel = backend.depth_kernel()
         # Compile now, so that no frame waits for it.
         self.find_skeletons(np.zeros((1, 8, 8), np.uint16), (100.0, 100.0, 4.0, 4.0))
@@ -64,10 +63,7 @@ class DepthEstimator:
             (logits[AS_LEFT] - logits[AS_RIGHT]) / 2 + _lean(views, depth_mm, camera),
         )
 
-    def scan(self, frames: Sequence[Frame]) -> Sequence[Frame]:
-        return frames
-
-    def detect(self, frame: Frame, scan: object, hints: Hints) -> list[Detection]:
+    def detect(self, frame: Frame, scan: object, hints: Hints) -> Findings:
         assert frame.depth_mm is not None and frame.intrinsics
         found = self.find_skeletons(frame.depth_mm[None], frame.intrinsics)
         places = to_pixels(found.views["centre"], frame.intrinsics).tolist()
@@ -88,12 +84,13 @@ class DepthEstimator:
                 error=errors_mm[guess][row] / 1000,
             )
 
-        return [
+        hands = [
             Detection(
-                tuple(places[row]), leftness, None, {s: pose(GUESSES[s], row) for s in GUESSES}
+                tuple(places[row]), None, {s: pose(GUESSES[s], row) for s in GUESSES}, leftness
             )
             for row, leftness in enumerate(found.leftness.tolist())
         ]
+        return Findings(hands)
 
 
 @jit

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from handwire.estimators.base import Detection, Hints, Mask, Options
+from handwire.estimators.base import Detection, Estimator, Findings, Hints, Mask, Options, Scene
 from handwire.estimators.forests.segmenter import forest_pool
 from handwire.estimators.masks.model import ColorModel
 from handwire.estimators.masks.outlines import outlines
@@ -20,12 +20,10 @@ from handwire_kernels.mask_layout import CELLS_ACROSS, CELLS_DOWN, MaskMaps, wor
 from handwire_kernels.network_layout import Network
 
 MIN_PIECE_CELLS = 2  # smaller pieces and holes are noise
+PROPOSE_EVERY = 3  # frames, when masks serve only to find hands for the joints
 
 
-class MaskEstimator:
-    joint_names: tuple[str, ...] = ()
-    bones: Sequence[Sequence[int]] = ()
-
+class MaskEstimator(Estimator):
     def __init__(
         self, model: ColorModel, network: Network, backend: Backend, options: Options
     ) -> None:
@@ -34,17 +32,25 @@ class MaskEstimator:
         # Forests from other people's scenes would mislead the network more than help it.
         pool = forest_pool(model) if model.is_calibrated else None
         self._kernel = backend.mask_kernel(network, pool)
-        self._earlier = NO_HANDS
+        self._options, self._assumes_wearer = options, not model.is_calibrated
         # Compile now, so that the first hand does not wait for it.
         outlines(np.zeros((1, words_in(1)), np.uint64), 1, NO_HANDS.owners, 0, 0.0)
+
+    def is_due(self, scene: Scene) -> bool:
+        if scene.view == "facing" and self._assumes_wearer:
+            return False
+        is_searching = scene.hands < min(self._options.max_hands, 2) or scene.view == "auto"
+        return self._options.estimate != "joints" or (
+            is_searching and not scene.frames % PROPOSE_EVERY
+        )
 
     def scan(self, frames: Sequence[Frame]) -> Iterator[MaskMaps]:
         """A GPU works ahead of the host."""
         return self._kernel.segment([frame.images["color"] for frame in frames])
 
-    def detect(self, frame: Frame, maps: MaskMaps, hints: Hints) -> list[Detection]:
-        earlier, width = self._earlier if hints.last else NO_HANDS, frame.size[0]
-        self._earlier = found = find_regions(maps.logits, earlier, self._floor)
+    def detect(self, frame: Frame, maps: MaskMaps, hints: Hints) -> Findings:
+        found = find_regions(maps.logits, hints.memory or NO_HANDS, self._floor)
+        width = frame.size[0]
         across, down = width / CELLS_ACROSS, len(maps.hand_bits) / CELLS_DOWN
         min_area = MIN_PIECE_CELLS * across * down
         detections = []
@@ -52,6 +58,13 @@ class MaskEstimator:
             if contours := outlines(maps.hand_bits, width, found.owners, owner, min_area):
                 centre = ((region.x + 0.5) * across - 0.5, (region.y + 0.5) * down - 0.5)
                 place, angle = region.placement(across, down)
-                mask = Mask(region.confidence, centre, angle, contours)
-                detections.append(Detection(place, region.leftness, mask))
-        return detections
+                mask = Mask(
+                    region.confidence,
+                    centre,
+                    angle,
+                    contours,
+                    region.leftness,
+                    self._assumes_wearer,
+                )
+                detections.append(Detection(place, mask))
+        return Findings(detections, found)

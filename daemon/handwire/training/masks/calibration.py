@@ -2,15 +2,19 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import cv2
 import numpy as np
 
 from handwire.errors import require
+from handwire.estimators.base import Options
 from handwire.estimators.forests.segmenter import shrink
+from handwire.estimators.framing import Framing
 from handwire.estimators.masks.model import ColorModel
 from handwire.frame import Frame
 from handwire.result import MASK_VALUES
+from handwire.support.choices import View
 from handwire.support.parallel import Progress, no_progress
 from handwire.tracker import Tracker
 from handwire.training.masks.color_model import ColorTraining, train_color
@@ -61,12 +65,21 @@ def calibrate(
     base: ColorModel,
     strokes: tuple[U8, U8] | None = None,
     progress: Progress = no_progress,
-    *,
-    mirrored: bool = False,
+    **options: Any,
 ) -> ColorModel:
-    """Return `base` adapted to these frames. `strokes` is a frame, and the strokes on it."""
-    # Models learn sides as they look, and the tracker swaps them for a mirrored picture.
-    sketches = [(strokes[0], SWAPPED[strokes[1]] if mirrored else strokes[1])] if strokes else []
+    """Return `base` adapted to these frames, as a tracker with these `options` will see them.
+
+    `strokes` is a frame, and the strokes on it.
+    """
+    given_options = Options(**options)
+    framing = Framing.of(frames[0], given_options.rotate)
+    frames = [framing.upright(frame) for frame in frames if frame.size == framing.size]
+    sketches = []
+    if strokes:
+        bgr, painted = map(framing.upright_image, strokes)
+        # Models learn sides as they look, and the tracker swaps them for a mirrored picture.
+        sketches = [(bgr, SWAPPED[painted] if given_options.mirrored else painted)]
+    view = _view_of(frames, base) if given_options.view == "auto" else given_options.view
     if not strokes and frames[0].depth_mm is not None:
         with Tracker(backend="cpu") as tracker:
             sketches = list(filter(None, (_sketch_from_depth(tracker, f) for f in frames[::2])))
@@ -75,14 +88,14 @@ def calibrate(
         for frame in frames
         if not any(np.array_equal(frame.images["color"], bgr) for bgr, _ in sketches)
     ]
-    with Tracker(base, backend="cpu") as tracker:
+    with _labeller(base, view) as tracker:
         guesses = [_by_vote(tracker, bgr) for bgr, _ in sketches]
         voted = [_by_vote(tracker, bgr) for bgr in unsketched]
     given = [_corrected(guess, s, base) for guess, (_, s) in zip(guesses, sketches, strict=True)]
     before, after = (_pixels(each) for each in (guesses, given))
     if _share_kept(after, before) < MIN_AGREEMENT or _share_kept(before, after) < MIN_AGREEMENT:
         teacher = train_color(given * REPEATS, ColorTraining(pool_size=len(given)), base, progress)
-        with Tracker(teacher, backend="cpu") as tracker:
+        with _labeller(teacher, "worn") as tracker:
             taught = [_by_vote(tracker, bgr) for bgr in unsketched]
         # A model that has learnt one frame draws worse outlines than the base model. So where the
         # strokes only added hands, the base model still labels the frames in which it has them.
@@ -99,11 +112,22 @@ def calibrate(
     return train_color(examples, ColorTraining(), base, progress)
 
 
+def _labeller(model: ColorModel, view: View, min_confidence: float | None = None) -> Tracker:
+    return Tracker(model, backend="cpu", estimate="masks", view=view, min_confidence=min_confidence)
+
+
+def _view_of(frames: Sequence[Frame], base: ColorModel) -> View:
+    with Tracker(base, backend="cpu") as tracker:
+        results = [tracker.process(Frame(frame.color, still=True)) for frame in frames]
+    views = [result.view for result in results if result.hands]
+    return "facing" if views.count("facing") > views.count("worn") else "worn"
+
+
 def _corrected(guess: ModelLabelled, painted: U8, base: ColorModel) -> ModelLabelled:
     size = guess.bgr.shape[1::-1]
     strokes = np.asarray(cv2.resize(painted, size, interpolation=cv2.INTER_NEAREST_EXACT), np.uint8)
     # A hand too faint to report still has a good outline, and a stroke along it vouches for it.
-    with Tracker(base, backend="cpu", min_confidence=FAINT_CONFIDENCE) as tracker:
+    with _labeller(base, "worn", FAINT_CONFIDENCE) as tracker:
         faint = _by_vote(tracker, guess.bgr).labels
     labels = guess.labels.copy()
     for side in MASK_VALUES.values():

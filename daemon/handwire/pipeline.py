@@ -1,0 +1,139 @@
+"""One stream's frames to results: estimators, fusion, view, tracks, analysis."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import groupby
+from typing import Any
+
+from handwire.analysis.describe import describe
+from handwire.estimators.base import Detection, Estimator, Hints, Options, Scene
+from handwire.estimators.framing import Framing
+from handwire.estimators.panel import Panel
+from handwire.estimators.table import Row
+from handwire.frame import Frame
+from handwire.result import Result
+from handwire.tracking.fusion import fuse
+from handwire.tracking.rotation_hint import RotationHint
+from handwire.tracking.tracks import Tracks
+from handwire.tracking.view import ViewJudge
+
+
+class Pipeline:
+    """Holds all that one frame passes on to the next."""
+
+    def __init__(self, options: Options, is_rehearsal: bool = False) -> None:
+        self._options = options
+        is_ours = options.method == "default"
+        self.tracks = Tracks(
+            smooth=options.smooth and is_ours,
+            hold_sides=is_ours,
+            hands_a_side=1 if options.max_hands <= 2 else options.max_hands,
+        )
+        self._judge = ViewJudge(options.view)
+        self._rotation_hint = RotationHint(options.rotate, is_rehearsal or options.view == "facing")
+        self._framing: Framing | None = None
+        self._start_afresh()
+
+    def _start_afresh(self) -> None:
+        self._scene = Scene(self._judge.settled_view)
+        self._memories: dict[Row, Any] = {}
+
+    def continue_from(self, earlier: "Pipeline") -> None:
+        self.tracks.continue_from(earlier.tracks)
+        if self._options.view == earlier._options.view:
+            self._judge = earlier._judge
+
+    def run(self, panel: Panel, frames: Sequence[Frame]) -> Iterator[Result]:
+        for (framing, *_), alike in groupby(self._framed(frames), lambda each: each[1:]):
+            if framing != self._framing:
+                self._framing = framing
+                self._start_afresh()
+            yield from self._run_alike(panel, [frame for frame, *_ in alike], framing)
+
+    def _framed(self, frames: Sequence[Frame]) -> Iterator[tuple[Any, ...]]:
+        framing = self._framing
+        for frame in frames:
+            framing = Framing.of(frame, self._options.rotate, None if frame.still else framing)
+            yield frame, framing, *frame.images
+
+    def _run_alike(self, panel: Panel, frames: list[Frame], framing: Framing) -> Iterator[Result]:
+        estimators = panel.estimators_for(frames[0])
+        pictures = list(map(framing.upright, frames))
+        # Those that are due now are likely to be due for the whole batch.
+        ahead = [row for row, each in estimators.items() if each.is_due(self._scene)]
+        scans = [estimators[row].scan(pictures) for row in ahead]
+        for frame, picture, *scanned in zip(frames, pictures, *scans, strict=True):
+            if frame.still:
+                self.tracks.forget()
+                self._judge = ViewJudge(self._options.view)
+            elapsed_s = self.tracks.time_since_last(frame.time_s)
+            if elapsed_s is None:
+                self._start_afresh()
+            hints = Hints(self._scene, intrinsics=framing.upright_intrinsics(frame))
+            found = self._find(
+                estimators, picture, dict(zip(ahead, scanned, strict=True)), hints, elapsed_s or 0
+            )
+            yield self._result(frame, framing, found, list(estimators.values()))
+
+    def _find(
+        self,
+        estimators: dict[Row, Estimator],
+        picture: Frame,
+        scans: dict[Row, Any],
+        hints: Hints,
+        elapsed_s: float,
+    ) -> list[Detection]:
+        def detect(row: Row, found: list[Detection]) -> list[Detection]:
+            estimator = estimators[row]
+            [scan] = [scans[row]] if row in scans else estimator.scan([picture])
+            own = replace(hints, memory=self._memories.get(row), found=found)
+            hands, self._memories[row] = estimator.detect(picture, scan, own)
+            return hands
+
+        due = [row for row, each in estimators.items() if each.is_due(self._scene)]
+        found: list[Detection] = []
+        for row in due:
+            if not row.completes:
+                found = fuse(found, detect(row, found), picture.size[0])
+        if picture.depth_mm is None:
+            self._rotation_hint.watch(found, picture.still)
+            found = self._judge.choose(found, picture.size[0], elapsed_s)
+            if self._options.estimate == "joints":
+                found = [_without_mask(each) for each in found if each.poses]
+        found = found[: self._options.max_hands]
+        for row in due:
+            if row.completes:
+                found = detect(row, found)
+        judge = self._judge
+        self._scene = Scene(judge.settled_view, self._scene.frames + 1, len(found), judge.strangers)
+        return found
+
+    def _result(
+        self, frame: Frame, framing: Framing, found: list[Detection], estimators: list[Estimator]
+    ) -> Result:
+        skeleton = next((each for each in estimators[::-1] if each.joint_names), Estimator)
+        camera = framing.source_intrinsics(frame)
+        tracked = self.tracks.follow(
+            list(map(framing.in_source, found)), frame.size[0], frame.time_s, camera
+        )
+        hands = [
+            describe(each, frame, skeleton.joint_names, self._options.mirrored) for each in tracked
+        ]
+        hands = [hand for hand in hands if hand.confidence >= (self._options.min_confidence or 0)]
+        return Result(
+            frame.index,
+            frame.time_s,
+            frame.size,
+            sorted(hands, key=lambda hand: (hand.side, hand.id)),
+            skeleton.joint_names,
+            skeleton.bones if skeleton.joint_names else (),
+            file=frame.file_name,
+            intrinsics=camera,
+            intrinsics_assumed=not frame.intrinsics,
+            view=None if frame.depth_mm is not None else self._judge.view,
+        )
+
+
+def _without_mask(found: Detection) -> Detection:
+    """Keep what the mask said of the side."""
+    return Detection(found.poses["left"].centre, None, found.poses, found.leftness)

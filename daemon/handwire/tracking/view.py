@@ -1,0 +1,91 @@
+"""Tells a worn camera from one that faces people, and picks the hands that each should report."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+from handwire.estimators.base import Detection, Point
+from handwire.support.choices import View
+
+# All in log odds.
+MASK_SUPPORT = 4.0  # for a hand that the mask network also takes for the wearer's
+LONE_MASK = 1.0  # the most that a mask with no joints can say: a face can give one
+STRANGER = -2.0  # below this, a hand before a worn camera is someone else's
+FIRST_LOOK = 3.0  # the most that a single frame can say
+SETTLED, CERTAIN = 6.0, 8.0
+GAIN_PER_S = 12.0
+# A wearer may keep their hands out of view for a long time while other people's are in it.
+SETTLED_LOSS_PER_S = 0.1
+SMOOTHING_S = 0.3
+SAME_HAND = 0.1  # of the frame's width, from one frame to the next
+
+
+class ViewJudge:
+    def __init__(self, view: View) -> None:
+        self._given = view
+        self._worn: float | None = None  # log odds
+        self._last: list[tuple[Point, float]] = []  # each hand's place, and its wearer odds
+        self.strangers = 0  # in the last frame
+
+    @property
+    def settled_view(self) -> View:
+        """The view, or "auto" while it is in doubt."""
+        return self.view if self._given != "auto" or abs(self._worn or 0) >= SETTLED else "auto"
+
+    @property
+    def view(self) -> View:
+        if self._given != "auto":
+            return self._given
+        return "worn" if (self._worn or 0) > 0 else "facing"
+
+    def choose(self, found: Sequence[Detection], width: int, elapsed_s: float) -> list[Detection]:
+        """Return the hands to report, the likeliest first."""
+        odds = [self._smoothed(each, width, elapsed_s) for each in found]
+        self._last = [(each.place, own) for each, own in zip(found, odds, strict=True)]
+        self._weigh(found, odds, elapsed_s)
+        if self.view == "facing":
+            self.strangers = 0
+            return [each for each in map(_without_wearers_mask, found) if each.mask or each.poses]
+        ranked = sorted(zip(found, odds, strict=True), key=lambda pair: not pair[0].mask)
+        kept = [each for each, own in ranked if own > STRANGER or _is_vouched_for(each)]
+        self.strangers = len(found) - len(kept)
+        return kept
+
+    def _smoothed(self, found: Detection, width: int, elapsed_s: float) -> float:
+        pose = found.poses.get("left")
+        if not pose or pose.wearer is None:
+            return LONE_MASK
+        odds = pose.wearer + MASK_SUPPORT * bool(found.mask)
+        place, earlier = min(
+            self._last,
+            key=lambda last: math.dist(last[0], found.place),
+            default=(found.place, odds),
+        )
+        if math.dist(place, found.place) > SAME_HAND * width:
+            return odds
+        return odds + (earlier - odds) * math.exp(-elapsed_s / SMOOTHING_S)
+
+    def _weigh(self, found: Sequence[Detection], odds: list[float], elapsed_s: float) -> None:
+        # Hands with joints have the say, if there are any.
+        judged = [own for each, own in zip(found, odds, strict=True) if each.poses]
+        if not odds:
+            return
+        best = max(judged or odds)
+        if self._worn is None or (not judged and abs(self._worn) < SETTLED):
+            self._worn = max(self._worn or -FIRST_LOOK, min(best, FIRST_LOOK))
+        elif judged:
+            is_losing_ground = self._worn >= SETTLED and best < 0
+            rate = SETTLED_LOSS_PER_S if is_losing_ground else GAIN_PER_S
+            step = rate * min(elapsed_s, 0.25) * math.tanh(best / 3)
+            self._worn = min(max(self._worn + step, -CERTAIN), CERTAIN)
+
+
+def _is_vouched_for(found: Detection) -> bool:
+    """A model that the user has calibrated knows better than these rules."""
+    return bool(found.mask and not found.mask.assumes_wearer)
+
+
+def _without_wearers_mask(found: Detection) -> Detection:
+    if not found.mask or _is_vouched_for(found):
+        return found
+    return replace(found, mask=None, place=found.best_part("left").centre)
