@@ -16,7 +16,8 @@ from handwire.training.joints.fitting import Tensor
 from handwire_kernels.arrays import F64, U8, Array
 
 BATCH = 16
-EMPTY_CROPS = 2  # of a batch
+EMPTY_CROPS = 3  # of a batch
+DECOY_SEARCHES = 2500
 MAX_DOUBT = 0.15
 HALF_TRUST_DOUBT = 0.06
 SHAPE_UNIT_M = 0.15
@@ -39,12 +40,7 @@ class LandmarkBatches:
             complete = [example for example in examples if example.is_complete]
             self._complete += complete[:: 1 + len(complete) // 400]
         self._chances = np.array(chances) / sum(chances)
-        self._decoys = [
-            (example, palm.crop)
-            for example in self._complete[::2]
-            for palm in find_palms(detector, example.bgr, 192**2, min_score=-1.8)
-            if _is_empty(palm.crop, example)
-        ]
+        self._decoys = _decoys(self._complete, detector)
 
     def __call__(self, random: np.random.Generator) -> list[Array]:
         chosen = random.choice(len(self._hands), BATCH, p=self._chances)
@@ -74,9 +70,9 @@ class LandmarkBatches:
             height, width = example.bgr.shape[:2]
             x, y, size = random.uniform((0, 0, 0.15 * height), (width, height, 0.8 * height))
             crop, kind = Crop(x, y, size, random.uniform(-np.pi, np.pi)), random.random()
-            if kind < 0.5 and self._decoys:
+            if kind < 0.7 and self._decoys:
                 example, crop = self._decoys[random.integers(len(self._decoys))]
-            elif kind < 0.7 and len(example.points):
+            elif kind < 0.85 and len(example.points):
                 crop = crop_around(random.choice(example.points))
                 x, y, _ = crop.to_source(np.array([0, random.uniform(0.6, 1.1), 0]))
                 crop = replace(crop, x=x, y=y)
@@ -89,6 +85,24 @@ class LandmarkBatches:
     def _picture(self, bgr: U8, crop: Crop, hands: F64, random: np.random.Generator) -> U8:
         clutter = self._hands[random.integers(len(self._hands))][0].bgr
         return degraded(crop.cut(bgr, self._pixels), (hands + 0.5) * self._pixels, clutter, random)
+
+
+def _decoys(examples: list[Example], detector: RunNetwork) -> list[tuple[Example, Crop]]:
+    """Return the crops, with no hand in them, that the detector offers in random views."""
+    random, pixels = np.random.default_rng(0), 160
+    decoys = []
+    for index in random.integers(0, len(examples) or 1, min(DECOY_SEARCHES, 8 * len(examples))):
+        example = examples[index]
+        height, width = example.bgr.shape[:2]
+        x, y, size = random.uniform(0.25, (0.75, 0.75, 1.0)) * (width, height, max(width, height))
+        view = Crop(x, y, size, random.uniform(-np.pi, np.pi))
+        for palm in find_palms(detector, view.cut(example.bgr, pixels), pixels**2, -1.5)[:3]:
+            found = palm.crop
+            x, y, _ = view.to_source(np.array([found.x, found.y, 0]) / pixels - 0.5)
+            crop = Crop(x, y, found.size * size / pixels, found.angle + view.angle)
+            if _is_empty(crop, example):
+                decoys.append((example, crop))
+    return decoys
 
 
 def _disturbed(crop: Crop, looseness: float, random: np.random.Generator) -> Crop:
@@ -123,7 +137,7 @@ def landmark_loss(outputs: list[Tensor], points: Tensor, shapes_m: Tensor, facts
     place = (_lengths(off[..., :2]) + 0.6 * _lengths(off[..., 2:])) * per_extent
     geometry = trust * (place + 0.6 * _lengths(shape_off / SHAPE_UNIT_M))
     entropy = functional.binary_cross_entropy_with_logits
-    presence = entropy(scores[:, 0], is_hand, 3 - 2 * is_hand)
+    presence = entropy(scores[:, 0], is_hand, 4 - 3 * is_hand)
     side = entropy(scores[:, 1], is_left.nan_to_num(), is_left.isfinite() * trust)
     return geometry.mean() + 0.04 * presence + 0.04 * side
 

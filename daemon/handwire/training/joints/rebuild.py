@@ -10,6 +10,7 @@ from handwire.estimators.joints.model import JointModel
 from handwire.models.archive import read_archive
 from handwire.models.store import check_output, save_model
 from handwire.training.joints import mediapipe
+from handwire.training.joints.clutter import clutter
 from handwire.training.joints.corpus import label_corpus, load_corpus
 from handwire.training.joints.fitting import Schedule
 from handwire.training.joints.recipe import train_joints
@@ -24,11 +25,12 @@ SHARES = {
     "holoassist": 0.07,
     "kitchen": 0.16,
     "hot3d": 0.33,
+    "clutter": 0.08,
 }
 SCHEDULES = {
-    "detector": Schedule(2500, 1e-3, frozen_layers=18),
-    "fast": Schedule(8000, 5e-4, frozen_layers=10),
-    "best": Schedule(7000, 4e-4, frozen_layers=12),
+    "detector": Schedule(2400, 1e-3, frozen_layers=18),
+    "fast": Schedule(6000, 5e-4, frozen_layers=10),
+    "best": Schedule(5000, 4e-4, frozen_layers=12),
 }
 
 
@@ -48,7 +50,7 @@ def rebuild(
     else:
         fast, best = (mediapipe.landmark_network(modules, name) for name in ("lite", "full"))
         model = JointModel(mediapipe.palm_network(modules, "lite"), fast, best)
-    corpus = load_corpus(work / "labels", held_out=False)
+    corpus = load_corpus(work / "labels", held_out=False) | {"clutter": clutter(400)}
     sets = [(SHARES[name], examples) for name, examples in corpus.items()]
     schedules = {name: replace(schedule, seed=seed) for name, schedule in SCHEDULES.items()}
     model = train_joints(model, sets, schedules, work, _report)

@@ -11,6 +11,7 @@ from handwire.training.joints.fitting import Loss, MakeBatch, Schedule, fit
 from handwire.training.joints.landmark_task import LandmarkBatches, Weighted, landmark_loss
 from handwire.training.joints.palm_task import PalmBatches, palm_loss
 from handwire_kernels.cpu import CpuBackend
+from handwire_kernels.network_layout import Network
 
 
 def train_joints(
@@ -20,22 +21,20 @@ def train_joints(
     work: Path,
     progress: Progress,
 ) -> JointModel:
-    """Train the networks that `schedules` names, with checkpoints in the folder `work`.
+    """Train each network by the schedule of its name, with checkpoints in the folder `work`.
 
     A checkpoint's name depends on the starting weights, the schedule and the labels, so that a run
     resumes only what the same command began.
     """
-    crops = LandmarkBatches(sets, start.crop_pixels, CpuBackend().network(start.detector).run)
-    tasks: dict[str, tuple[MakeBatch, Loss]] = {
-        "detector": (PalmBatches(sets), palm_loss),
-        "fast": (crops, landmark_loss),
-        "best": (crops, landmark_loss),
-    }
     labels = b"".join(example.points.tobytes() for _, examples in sets for example in examples)
-    model = start
-    for name, schedule in schedules.items():
-        network = getattr(start, name)
+
+    def trained(name: str, make_batch: MakeBatch, loss: Loss) -> Network:
+        network, schedule = getattr(start, name), schedules[name]
         mark = zlib.crc32(network.weights.tobytes() + repr(schedule).encode() + labels)
-        trained = fit(network, *tasks[name], schedule, work / f"{name}.{mark:08x}.pt", progress)
-        model = replace(model, **{name: trained.check()})  # type: ignore[arg-type]
-    return model.check()
+        checkpoint = work / f"{name}.{mark:08x}.pt"
+        return fit(network, make_batch, loss, schedule, checkpoint, progress).check()
+
+    detector = trained("detector", PalmBatches(sets), palm_loss)
+    crops = LandmarkBatches(sets, start.crop_pixels, CpuBackend().network(detector).run)
+    fast, best = (trained(name, crops, landmark_loss) for name in ("fast", "best"))
+    return replace(start, detector=detector, fast=fast, best=best).check()
