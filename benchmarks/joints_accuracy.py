@@ -1,12 +1,13 @@
 """Scores joints from colour beside MediaPipe's lite and full models, on the same frames.
 
-python benchmarks/joints_accuracy.py [--model FILE] [--mediapipe PYTHON] [PART...]
+python benchmarks/joints_accuracy.py [--estimate both] [--model FILE] [PART...]
 """
 
 import argparse
 import pickle
 import subprocess
 import time
+from functools import cache
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -15,38 +16,29 @@ import numpy as np
 
 from common import data_folder, table
 from handwire.datasets.keypoints import read_keypoint_set
-from handwire.estimators.joints.crops import extent
-from handwire.estimators.joints.estimator import JointEstimator
-from handwire.estimators.joints.model import JointModel
+from handwire.estimators.joints.crops import extent, separation
+from handwire.evaluation.keypoint_report import finder as tracker_finder
 from handwire.evaluation.keypoints import FoundHand, score_keypoints
 from handwire.frame import Frame
-from handwire.models.archive import read_archive
-from handwire.models.store import shipped_path
 from handwire.support.images import list_images
-from handwire_kernels.cpu import CpuBackend
+from handwire.tracker import Tracker
 
 HERE = Path(__file__).parent
 
 
 class Ours:
-    """The estimator alone: no masks propose hands, and nothing is smoothed or voted on."""
-
-    def __init__(self, model, quality):
-        self._estimator = JointEstimator(model, CpuBackend(), quality=quality)
+    def __init__(self, model, **options):
+        self._find = tracker_finder(Tracker(model, backend="cpu", **options))
         self.cpu_s = []
 
     def __call__(self, frames):
-        last = None
-        for frame in frames:
-            started_s = time.process_time()
-            last = self._estimator.estimate(
-                frame.color, None if frame.still else last, frame.intrinsics
-            )
-            self.cpu_s.append(time.process_time() - started_s)
-            yield [
-                FoundHand(hand.keypoints, hand.joints, "left" if hand.leftness > 0 else "right")
-                for hand in last.hands
-            ]
+        def timed():
+            for frame in frames:
+                started_s = time.process_time()
+                yield frame
+                self.cpu_s.append(time.process_time() - started_s)
+
+        return list(self._find(timed()))
 
 
 class MediaPipe:
@@ -116,6 +108,11 @@ def rooms(finders):
     yield "rooms: false hands", [sum(map(len, finder(stills(folder)))) for finder in finders]
 
 
+@cache
+def posed():
+    return [cv2.imread(str(path)) for path in list_images(data_folder() / "webcam")[::13]]
+
+
 def jitter(finders):
     """Ten webcam pictures, each held for 40 frames with fresh sensor noise."""
 
@@ -136,10 +133,50 @@ def jitter(finders):
         ]
         return np.linalg.norm(np.diff(path, axis=0), axis=2).mean() / extent(start)
 
-    pictures = [frame.color for frame in stills(data_folder() / "webcam")][::13]
-    shakes = np.array([[shake(finder, bgr) for finder in finders] for bgr in pictures])
+    shakes = np.array([[shake(finder, bgr) for finder in finders] for bgr in posed()])
     means = shakes[~np.isnan(shakes).any(axis=1)].mean(axis=0)
     yield "Jitter of a still hand, % of its size a frame", list(100 * means)
+
+
+def lag(finders):
+    """The same pictures slide sideways. The lag is how far the keypoints trail, in frames."""
+
+    def trail(finder, bgr, step):
+        def slid(index):
+            shift = np.array([[1, 0, step * max(index - 10, 0)], [0, 1, 0]], float)
+            moved = cv2.warpAffine(bgr, shift, bgr.shape[1::-1], borderMode=cv2.BORDER_REPLICATE)
+            return Frame(moved, time_s=index / 30)
+
+        frames = list(finder(map(slid, range(24))))[9:]
+        if len({len(hands) for hands in frames}) > 1 or not frames[0]:
+            return np.nan
+        x = np.array([np.mean([hand.keypoints[:, 0] for hand in hands]) for hands in frames])
+        return np.mean(np.arange(13) + 1 - (x[2:] - x[0]) / step)
+
+    for step in (2, 8):
+        lags = [np.nanmedian([trail(each, bgr, step) for bgr in posed()]) for each in finders]
+        yield f"Lag in frames, at {step} pixels a frame", lags
+
+
+def small(finders):
+    """Pictures from `joints_3d`, shrunk until the hand is 30 pixels long, in a 640x480 frame."""
+    random, frames, truths = np.random.default_rng(0), [], []
+    for clip in read_keypoint_set(data_folder() / "joints_3d")[::5]:
+        ((frame, (hand,)),) = clip.frames()
+        scale = 30 / extent(hand.keypoints)
+        tiny = cv2.resize(frame.color, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
+        room = np.subtract((640, 480), tiny.shape[1::-1])
+        left, top = corner = random.integers(0, room)
+        right, bottom = room - corner
+        bgr = cv2.copyMakeBorder(tiny, top, bottom, left, right, cv2.BORDER_REPLICATE)
+        frames.append(Frame(bgr, still=True))
+        truths.append(hand.keypoints * scale + corner)
+
+    def is_hit(truth, hands):
+        return any(separation(hand.keypoints, truth) < 0.3 for hand in hands)
+
+    hits = [list(map(is_hit, truths, each(frames))) for each in finders]
+    yield "Hands of 30 pixels: found, %", [100 * np.mean(each) for each in hits]
 
 
 def speed(finders):
@@ -161,6 +198,8 @@ PARTS = {
     "webcam": webcam,
     "rooms": rooms,
     "jitter": jitter,
+    "lag": lag,
+    "small": small,
     "speed": speed,
 }
 
@@ -168,13 +207,15 @@ PARTS = {
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))
-    parser.add_argument("--model", type=Path, default=shipped_path(JointModel))
+    parser.add_argument("--model", help="a joint model other than the shipped one")
+    parser.add_argument("--estimate", choices=["joints", "both"], default="joints")
     parser.add_argument("--mediapipe", default=HERE.parent / ".venv-mediapipe/bin/python")
     given = parser.parse_args()
     cv2.setNumThreads(1)
-    model = JointModel.from_archive(read_archive(given.model))
     finders = [MediaPipe(given.mediapipe, complexity) for complexity in (0, 1)]
-    finders += [Ours(model, quality) for quality in ("fast", "best")]
+    finders += [
+        Ours(given.model, estimate=given.estimate, quality=each) for each in ("fast", "best")
+    ]
     rows = (
         [name, *values] for part in given.parts or PARTS for name, values in PARTS[part](finders)
     )

@@ -1,10 +1,10 @@
 import cv2
 import numpy as np
 import pytest
-from handwire.depth import gestures
 from scipy.stats import spearmanr
 
 from handwire import Frame, Hand, Tracker, open_source
+from handwire.depth import gestures
 from handwire.estimators.anatomy import MEDIAPIPE_JOINTS
 from handwire.synthetic.hand import Shape, articulate
 from handwire.synthetic.render import FAR_MM, draw_capsules

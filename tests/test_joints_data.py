@@ -12,8 +12,7 @@ from handwire.estimators.joints.crops import extent, separation
 from handwire.estimators.joints.estimator import JointEstimator
 from handwire.estimators.joints.model import JointModel
 from handwire.evaluation.keypoints import FoundHand, aligned_error, score_keypoints
-from handwire.models.archive import read_archive
-from handwire.models.store import shipped_path
+from handwire.models.store import shipped_model
 from handwire_kernels.cpu import CpuBackend
 from rendered_hands import rendered_hand
 
@@ -122,7 +121,7 @@ def test_fine_tuning_learns_a_users_labels_and_resumes(coco, tmp_path, monkeypat
     monkeypatch.setattr(palm_task, "BATCH", 1)
     coco["annotations"][0]["keypoints"][1] += 25  # this user puts the wrist farther down the arm
     clips = read_keypoint_set(saved(coco, tmp_path))
-    start = JointModel.from_archive(read_archive(shipped_path(JointModel)))
+    start = shipped_model(JointModel)
     steps = []
 
     def interrupted(stage, done, total):

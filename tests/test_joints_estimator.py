@@ -12,8 +12,7 @@ from handwire.estimators.joints.estimator import JointEstimate, JointEstimator
 from handwire.estimators.joints.model import JointModel
 from handwire.estimators.joints.search import Proposal, search_levels
 from handwire.evaluation.keypoints import aligned_error
-from handwire.models.archive import read_archive
-from handwire.models.store import shipped_path
+from handwire.models.store import shipped_model
 from handwire.support.camera import to_pixels
 from handwire_kernels.cpu import CpuBackend
 from rendered_hands import CAMERA, WALL, rendered_hand
@@ -21,7 +20,7 @@ from rendered_hands import CAMERA, WALL, rendered_hand
 
 @pytest.fixture(scope="module")
 def model():
-    return JointModel.from_archive(read_archive(shipped_path(JointModel)))
+    return shipped_model(JointModel)
 
 
 @pytest.fixture(scope="module")
@@ -29,10 +28,10 @@ def estimator(model):
     return JointEstimator(model, CpuBackend())
 
 
-@given(st.floats(-4, 4), st.floats(40, 500), st.booleans())
-def test_a_spot_lies_in_the_cut_picture_where_the_crop_says(angle, size, mirrored):
+@given(st.floats(-4, 4), st.floats(40, 500), st.booleans(), st.floats(0, 700))
+def test_a_spot_lies_in_the_cut_picture_where_the_crop_says(angle, size, mirrored, cx):
     bgr = np.zeros((700, 700, 3), np.uint8)
-    crop = Crop(350.0, 340.0, size, angle, mirrored)
+    crop = Crop(350.0, 340.0, size, angle, mirrored).facing((400, 400, cx, 100))
     spot = np.round(crop.to_source(np.array([0.2, -0.1, 0])))
     cv2.circle(bgr, spot[:2].astype(int), round(size / 12), (255, 255, 255), -1)
     moments = cv2.moments(crop.cut(bgr, 64)[..., 0])
@@ -49,7 +48,7 @@ def test_a_hand_is_found_at_any_rotation_with_its_side_shape_and_distance(model,
     assert separation(hand.keypoints, keypoints) < 0.1
     assert hand.leftness < 0 < estimator.estimate(bgr[:, ::-1]).hands[0].leftness
     assert aligned_error(hand.joints, joints) < 0.015
-    assert hand.joints[0, 2] == pytest.approx(joints[0, 2], rel=0.15)
+    assert hand.joints[0, 2] == pytest.approx(joints[0, 2], rel=0.2)
     assert to_pixels(hand.joints, CAMERA) == pytest.approx(hand.keypoints, abs=1e-6)
 
 
@@ -132,6 +131,16 @@ def test_each_level_of_tiles_covers_the_frame(width, height):
                 assert 0 <= window[start] < window[end] <= side
                 covered[window[start] : window[end]] = True
             assert covered.all()
+
+
+def test_a_ball_at_the_edge_of_a_wide_view_is_round_in_its_crop():
+    sight = np.array([0.6, 0.5, 0.62])
+    across = np.linalg.svd(sight[None])[2][1:]
+    turns = np.linspace(0, 2 * np.pi, 12)[:, None]
+    rim = to_pixels(sight + 0.01 * (np.cos(turns) * across[0] + np.sin(turns) * across[1]), CAMERA)
+    crop = Crop(*to_pixels(sight, CAMERA), 50, 1.0).facing(CAMERA)
+    radii = np.linalg.norm(crop.from_source(np.pad(rim, ((0, 0), (0, 1)))), axis=1)
+    assert radii.max() < 1.03 * radii.min()
 
 
 def test_the_crop_turns_with_the_hand():

@@ -1,11 +1,12 @@
 """The turned square around a hand that the landmark network looks at."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
 
+from handwire.frame import Intrinsics
 from handwire_kernels.arrays import F64, U8
 
 WRIST = 0
@@ -13,6 +14,7 @@ WRIST = 0
 STEADY_JOINTS = [0, 1, 2, 3, 5, 6, 9, 10, 13, 14, 17, 18]
 CROP_OVER_HAND = 2.0
 SHIFT_TO_FINGERS = 0.1
+MAX_SLOPE = 1.5
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,7 @@ class Crop:
     size: float  # of a side, in source pixels
     angle: float = 0.0  # radians clockwise, from the picture's up to the crop's
     mirrored: bool = False
+    slope: tuple[float, float] = (0.0, 0.0)  # x and y over z of the line of sight; see `facing`
 
     @property
     def axes(self) -> F64:
@@ -30,26 +33,50 @@ class Crop:
         sign = -1.0 if self.mirrored else 1.0
         return np.array([[sign * cos, sign * sin, 0], [-sin, cos, 0], [0, 0, 1]])
 
+    @property
+    def spans(self) -> F64:
+        """The crop's axes as they lie in the picture, each as long as a side of the crop."""
+        return self.size * self.axes @ _stretch(self.slope)
+
+    def facing(self, intrinsics: Intrinsics) -> "Crop":
+        """Return the crop as a camera that turned to look straight at it would see it.
+
+        A wide lens stretches a hand that is far from the middle, away from the middle.
+        """
+        fx, fy, cx, cy = intrinsics
+        x, y = np.clip([(self.x - cx) / fx, (self.y - cy) / fy], -MAX_SLOPE, MAX_SLOPE).tolist()
+        up = -self.spans[1] @ np.linalg.inv(_stretch((x, y)))
+        return replace(self, size=math.hypot(*up), angle=angle_of(up), slope=(x, y))
+
     def to_source(self, points: F64) -> F64:
         """Convert (n, 3) points from the crop, whose sides are at -0.5 and 0.5, to pixels."""
-        return points @ (self.size * self.axes) + (self.x, self.y, 0)
+        return points @ self.spans + (self.x, self.y, 0)
 
     def from_source(self, points: F64) -> F64:
         """The inverse of `to_source`."""
-        return (points - (self.x, self.y, 0)) @ (self.axes.T / self.size)
+        return (points - (self.x, self.y, 0)) @ np.linalg.inv(self.spans)
 
     def cut(self, bgr: U8, pixels: int, border: int = cv2.BORDER_REPLICATE) -> U8:
         """Return the crop as a square picture. `border` says what lies beyond the frame."""
         # Sampling a large hand at single points would alias, and the landmarks would shake.
         side = 2 * pixels if self.size > 2 * pixels else pixels
         matrix = np.empty((2, 3))
-        matrix[:, :2] = self.axes[:2, :2].T * (self.size / side)
+        matrix[:, :2] = self.spans[:2, :2].T / side
         matrix[:, 2] = (self.x, self.y) - matrix[:, :2].sum(axis=1) * (side - 1) / 2
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
         cut = cv2.warpAffine(bgr, matrix, (side, side), None, flags, border)
         if side > pixels:
             cut = cv2.resize(cut, (pixels, pixels), interpolation=cv2.INTER_AREA)
         return np.asarray(cut, np.uint8)
+
+
+def _stretch(slope: tuple[float, float]) -> F64:
+    """Return the matrix that lengthens the direction of `slope` as perspective does there."""
+    x, y = slope
+    gain = 1 / (1 + math.hypot(1, x, y))
+    return np.array(
+        [[1 + gain * x * x, gain * x * y, 0], [gain * x * y, 1 + gain * y * y, 0], [0, 0, 1]]
+    )
 
 
 def angle_of(direction: F64) -> float:

@@ -3,21 +3,20 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
 
 import numpy as np
 
 from handwire.estimators.joints.crops import Crop, crop_around, extent, separation
 from handwire.estimators.joints.landmarks import Landmarks, average, read_landmarks
-from handwire.estimators.joints.lifting import lift, usual_intrinsics
+from handwire.estimators.joints.lifting import lift
 from handwire.estimators.joints.model import JointModel
 from handwire.estimators.joints.palms import find_palms
 from handwire.estimators.joints.search import DETECTOR_AREA, Proposal, Window, search_levels
 from handwire.frame import Intrinsics
+from handwire.support.camera import usual_intrinsics
+from handwire.support.choices import Quality
 from handwire_kernels.arrays import F32, F64, U8
 from handwire_kernels.backend import Backend
-
-Quality = Literal["fast", "best"]
 
 SEARCH_EVERY = 3  # frames, while hands are fewer than the maximum
 # Log odds. A palm that is less than sure counts against its hand, and a hand's past counts for it.
@@ -147,7 +146,9 @@ class JointEstimator:
         self._add(frame, seen, seen.presence - doubt, crop_around(seen.points), None)
 
     def _read(self, frame: "_Frame", crop: Crop) -> Landmarks:
-        return read_landmarks(self._landmarks, self._pixels, frame.bgr, crop)
+        return read_landmarks(
+            self._landmarks, self._pixels, frame.bgr, crop.facing(frame.intrinsics)
+        )
 
     def _add(
         self, frame: "_Frame", seen: Landmarks, odds: float, crop: Crop, follows: int | None

@@ -1,23 +1,14 @@
 """Places a hand's landmarks in camera space, in metres."""
 
-import math
-
 import numpy as np
 
 from handwire.estimators.joints.landmarks import Landmarks
 from handwire.frame import Intrinsics
 from handwire_kernels.arrays import F64
 
-USUAL_DIAGONAL_VIEW = math.radians(78)
 PARENTS = [0, 1, 2, 3, 0, 5, 6, 7, 0, 9, 10, 11, 0, 13, 14, 15, 0, 17, 18, 19]  # of joints 1 to 20
 ADULT_BONES_M = 0.76  # all twenty, end to end
 POINT_DEPTH_GAIN = 2.5  # the depths of `Landmarks.points` are this much too shallow
-
-
-def usual_intrinsics(width: int, height: int) -> Intrinsics:
-    """Return the intrinsics of a typical webcam or phone that gives pictures of this size."""
-    focal = math.hypot(width, height) / 2 / math.tan(USUAL_DIAGONAL_VIEW / 2)
-    return focal, focal, (width - 1) / 2, (height - 1) / 2
 
 
 def lift(hand: Landmarks, intrinsics: Intrinsics) -> F64:
@@ -37,7 +28,7 @@ def lift(hand: Landmarks, intrinsics: Intrinsics) -> F64:
     shape = hand.shape_m - hand.shape_m.mean(axis=0)
     # Both are in units of the hand's distance.
     from_shape = shape[:, 2] * np.linalg.norm(rays - sight) / (np.linalg.norm(shape[:, :2]) + 1e-6)
-    from_points = (hand.points[:, 2] - hand.points[:, 2].mean()) / (fx * obliquity**1.5)
+    from_points = (hand.points[:, 2] - hand.points[:, 2].mean()) / (fx * obliquity)
     depths = (from_shape + POINT_DEPTH_GAIN * from_points) / 2
     joints = rays * (1 + np.maximum(depths, -0.8))[:, None]
     bones = np.linalg.norm(joints[1:] - joints[PARENTS], axis=1)

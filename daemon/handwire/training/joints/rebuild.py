@@ -7,8 +7,7 @@ from typing import Annotated
 import typer
 
 from handwire.estimators.joints.model import JointModel
-from handwire.models.archive import read_archive
-from handwire.models.store import check_output, save_model
+from handwire.models.store import check_output, load_kind, save_model
 from handwire.training.joints import mediapipe
 from handwire.training.joints.clutter import clutter
 from handwire.training.joints.corpus import label_corpus, load_corpus
@@ -46,7 +45,7 @@ def rebuild(
     check_output(output, JointModel, [start])
     label_corpus(data, Teacher(modules), work / "labels", _report)
     if start:
-        model = JointModel.from_archive(read_archive(start))
+        model = load_kind(JointModel, start)
     else:
         fast, best = (mediapipe.landmark_network(modules, name) for name in ("lite", "full"))
         model = JointModel(mediapipe.palm_network(modules, "lite"), fast, best)
