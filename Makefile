@@ -32,7 +32,7 @@ lint: $(INSTALLED)
 
 bench: $(INSTALLED) .venv-mediapipe/installed
 	$(BIN)/pip install --quiet --editable '.[bench]'
-	for script in pipeline_speed process_speed color_speed commands pool_memory soak; do \
+	for script in pipeline_speed process_speed color_speed kernel_choices commands pool_memory soak; do \
 		$(BIN)/python benchmarks/$$script.py || exit; \
 	done
 

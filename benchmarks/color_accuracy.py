@@ -170,7 +170,7 @@ def sides():
             left = kernel.run(np.dstack([shrink(bgr), hint])[None])[0][0, ..., LEFT]
             left = cv2.resize(left, labels.shape[::-1])
             tally(
-                "Context network, adapted",
+                "Mask network, adapted",
                 {s: left[labels == MASK_VALUES[s]].mean() for s in each.placements()},
             )
         training = [each.placements() for each in known]

@@ -7,8 +7,6 @@ from types import SimpleNamespace
 
 import cv2
 import numpy as np
-import onnxruntime
-import skl2onnx
 import tl2cgen
 import treelite
 
@@ -30,6 +28,9 @@ def compile_with_tl2cgen(regressor):
 
 
 def load_in_onnx_runtime(regressor):
+    import onnxruntime  # after handwire_kernels, which turns its telemetry off
+    import skl2onnx
+
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     graph = skl2onnx.to_onnx(regressor, np.zeros((1, 3), np.float32)).SerializeToString()

@@ -11,6 +11,9 @@ from handwire_kernels.cpu.onnx_graph import INPUT, onnx_model
 from handwire_kernels.jit import jit
 from handwire_kernels.network_layout import Network, Shape
 
+# ONNX Runtime reports its use to Microsoft unless this is set before it loads.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
 KEPT_SIZES = 4  # each input size has its own session, which takes milliseconds to start
 
 
@@ -40,8 +43,6 @@ class OnnxKernel:
 
 
 def _start_session(network: Network, height: int, width: int) -> tuple[Any, list[Shape]]:
-    # ONNX Runtime reports its use to Microsoft unless this is set before it loads.
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime
 
     onnxruntime.set_default_logger_severity(3)  # errors only
