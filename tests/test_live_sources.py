@@ -131,7 +131,7 @@ def test_a_webcam_is_asked_for_16_9_and_its_padded_jpegs_are_read_quietly(plug_i
 def test_doctor_names_cameras_and_fixes(plug_in, start):
     camera = plug_in(StandInWebcam)
     camera.plug()
-    faults = "from handwire import doctor; doctor.DEVICES = type(doctor.DEVICES)(os.environ['DEV'])"
+    faults = "import handwire.service.doctor as d; d.DEVICES = type(d.DEVICES)(os.environ['DEV'])"
     for node in ("video97", "video98"):
         (camera._folder / node).touch()
     environment = camera.environment | {"DEV": str(camera._folder)}
