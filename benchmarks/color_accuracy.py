@@ -66,11 +66,12 @@ def side_swaps(model, clip):
     return swaps
 
 
-def fold_models():
-    """For each kitchen clip, the colour model rebuilt without its kitchen."""
-    folds = {path.stem: load_model(path) for path in FOLDS.glob("*.npz")}
+def fold_models(folder=FOLDS):
+    """For each kitchen clip that has one, the colour model built without its kitchen."""
+    folds = {path.stem: load_model(path) for path in folder.glob("*.npz")}
     with (data_folder() / "kitchen/kitchens.csv").open() as file:
-        return {row["clip"]: folds[row["kitchen"]] for row in csv.DictReader(file)}
+        rows = [row for row in csv.DictReader(file) if row["kitchen"] in folds]
+    return {row["clip"]: folds[row["kitchen"]] for row in rows}
 
 
 @app.command()
@@ -78,8 +79,9 @@ def kitchen():
     """Each clip, from the model of its fold."""
     bases = fold_models()
     scores, swaps, seconds = defaultdict(dict), 0, []
-    for clip, examples in by_video("kitchen", len("_000000")).items():
-        base = bases[clip]
+    videos = by_video("kitchen", len("_000000"))
+    for clip, base in bases.items():
+        examples = videos[clip]
         video = data_folder() / f"kitchen/clips/{clip}.mp4"
         own = train_color(examples[:3], ColorTraining(), base)
         frames = spread_over(open_source(video).frames(), 2.0)  # up to frame 60

@@ -1,18 +1,17 @@
 """Rebuilds the shipped models. NOTICE credits the data."""
 
-import csv
 from dataclasses import replace
-from itertools import groupby
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from handwire.cli.terminal import progress_bars
-from handwire.datasets.color import Example, read_color_datasets
+from handwire.datasets.color import read_color_datasets
 from handwire.estimators.depth.model import PoseModel
+from handwire.estimators.masks.crop import CropMaskModel
 from handwire.estimators.masks.model import ColorModel
-from handwire.models.store import check_output, save_model, shipped_path
+from handwire.models.store import check_output, load_kind, save_model, shipped_path
 from handwire.synthetic.scene import GeneratedExample
 from handwire.training.depth.detector import train_detector
 from handwire.training.depth.pose import PoseTraining, train_on_generated
@@ -20,37 +19,58 @@ from handwire.training.masks.color_model import ColorTraining, train_color
 
 app = typer.Typer(add_completion=False)
 
+Without = Annotated[str, typer.Option(help="A kitchen to leave out, for scoring on it.")]
+Checkpoint = Annotated[Path, typer.Option(help="A file from which the same command resumes.")]
+
 
 @app.command()
 def color(
     data: Path,
-    without: Annotated[str, typer.Option(help="A kitchen to leave out, for scoring on it.")] = "",
-    output: Annotated[Path | None, typer.Option(help="Default: the shipped model.")] = None,
-    steps: int = 22_000,
+    start: Annotated[Path, typer.Argument(help="The colour model whose network is trained on.")],
+    output: Path,
+    checkpoint: Checkpoint,
+    without: Without = "",
+    steps: int = 20_000,
+    first_rate: float = 0.008,
+    last_rate: float = 0.0,
+    seed: int = 0,
 ) -> None:
-    """Needs the `train` extra, and wants a GPU."""
-    from handwire.training.masks.base_network import train_context
-    from handwire.training.masks.materials import gather, rendered_arms
+    """Train the mask network further, and grow new forests. Needs the `train` extra."""
+    from handwire.training.masks.base_network import train_masks
+    from handwire.training.masks.corpus import gather_materials, kitchen_frames
+    from handwire.training.masks.fitting import Schedule
 
-    if without and not output:
-        raise typer.BadParameter("a model for scoring must not be shipped: give --output")
-    output = output or shipped_path(ColorModel)
-    check_output(output, ColorModel)
-    with (data / "kitchen/kitchens.csv").open() as file:
-        kitchen_of = {row["clip"]: row["kitchen"] for row in csv.DictReader(file)}
-    by_clip = groupby(
-        read_color_datasets([data / "kitchen"]), lambda each: each.name.rpartition("_")[0]
-    )
-    videos: list[list[Example]] = [
-        list(frames) for clip, frames in by_clip if kitchen_of[clip] != without
-    ]
-    videos += [[photo] for photo in read_color_datasets([data / "cmu"])]
-    examples = [example for video in videos for example in video]
+    check_output(output, ColorModel, [start])
+    network = load_kind(ColorModel, start).network
+    if network is None:
+        raise typer.BadParameter(f"{start} has no mask network")
+    examples = kitchen_frames(data, without) + list(read_color_datasets([data / "cmu"]))
     examples += [GeneratedExample(time_s) for time_s in (-10.0, -20.0, -30.0)]
+    materials, schedule = (
+        gather_materials(data, without),
+        Schedule(steps, first_rate, last_rate, seed),
+    )
     with progress_bars() as progress:
+        network = train_masks(network, materials, schedule, checkpoint, progress)
         model = train_color(examples, ColorTraining(pool_size=len(examples)), progress=progress)
-        network = train_context(gather(videos, rendered_arms(1200)), steps, progress=progress)
     save_model(replace(model, network=network, is_calibrated=False).check(), output)
+
+
+@app.command()
+def crop_mask(
+    data: Path, output: Path, checkpoint: Checkpoint, without: Without = "", steps: int = 3000
+) -> None:
+    """Train the network that gives a hand its mask from a crop. Needs the `train` extra."""
+    from handwire.training.masks.corpus import training_labels
+    from handwire.training.masks.crop_network import RATE, stored_crops, train_crop_mask
+    from handwire.training.masks.fitting import Schedule
+    from handwire.training.masks.labels import with_pictures
+
+    check_output(output, CropMaskModel)
+    crops = stored_crops(with_pictures(data, training_labels(data, without)))
+    with progress_bars() as progress:
+        model = train_crop_mask(crops, Schedule(steps, RATE), checkpoint, progress)
+    save_model(model.check(), output)
 
 
 @app.command()

@@ -1,4 +1,4 @@
-"""Colour renders of a wearer's right arm, anywhere that it can reach."""
+"""Colour renders of a wearer's right arm, anywhere that it can reach, and of a bare leg."""
 
 import cv2
 import numpy as np
@@ -43,6 +43,35 @@ def rendered_arm(
     cover = labels > 0
     bgr = _lit(depth_mm, cover, distance / focal, looks)
     return bgr, cover, target, elbow[:2] / elbow[2] * focal + camera[2:], 185 * focal / distance
+
+
+def rendered_leg(
+    seed: int, size: tuple[int, int], ankle: tuple[int, int], foot_pixels: float
+) -> tuple[U8, Bool]:
+    """Return the picture and cover of a right foot and its leg, as their owner sees them."""
+    random = np.random.default_rng(seed)
+    distance, foot_mm = 1400.0, 190.0  # from the ankle to the toes
+    focal = foot_pixels * distance / foot_mm
+    breadth, toes = random.uniform(0.85, 1.2), []
+    for toe in range(5):
+        x, y = breadth * (-30 + 17 * toe + 4 * (toe > 0)), -158 + 2.2 * toe**2
+        radius = 8.5 if toe else 13
+        ball = [x, y, 45, radius + 6]
+        toes += [[ball, [1.1 * x, y - 38 + 2 * toe, 55, radius]], [[0.4 * x, -10, 15, 28], ball]]
+    foot = np.array(toes)
+    angle = random.normal(0.1, 0.3)
+    foot[..., :2] = foot[..., :2] @ [
+        [np.cos(angle), np.sin(angle)],
+        [-np.sin(angle), np.cos(angle)],
+    ]
+    shin = random.uniform(110, 260)
+    knee = [random.normal(0, 15), shin, -350, random.uniform(45, 60)]
+    leg = [[[0, 0, 0, 33], knee], [knee, [0, 520, -620, random.uniform(65, 85)]]]
+    capsules = np.concatenate([foot, leg]) + np.array([0, 0, distance, 0])
+    depth_mm, labels = np.full(size[::-1], FAR_MM, np.float32), np.zeros(size[::-1], np.uint8)
+    draw_capsules(capsules, 1, (focal, focal, float(ankle[0]), float(ankle[1])), depth_mm, labels)
+    cover = labels > 0
+    return _lit(depth_mm, cover, distance / focal, random), cover
 
 
 def _lit(depth_mm: F32, cover: Bool, pixel_mm: float, random: np.random.Generator) -> U8:

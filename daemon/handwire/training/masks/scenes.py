@@ -1,316 +1,344 @@
-"""Composes batches of training scenes from a few labelled frames, on the training device.
+"""Composes training scenes for the mask network, in about a millisecond each.
 
-Scenes come in pairs that show one wearer in one place at two moments. Each is the other's
-calibration frame, so the network learns how far to trust a hint made as a user's would be.
+A scene is a wearer's frame seen anew, arms pasted on a background, or people who face the camera.
+Places are measured in a frame of any shape whose area is 1, then squeezed to the input size.
 """
 
 import math
-from collections.abc import Callable
+from typing import TypeVar
 
-import torch
-from torch import Tensor
-from torch.nn import functional
+import cv2
+import numpy as np
+from numpy.random import Generator
 
-from handwire.training.masks.materials import ALONG_STEPS, Materials
-from handwire_kernels.mask_layout import INPUT_CHANNELS, INPUT_HEIGHT, INPUT_WIDTH
+from handwire.training.masks import effects
+from handwire.training.masks.effects import any_colour, blend, erase, paint, rotation
+from handwire.training.masks.materials import (
+    ALONG_STEPS,
+    HAND_PIXELS,
+    LIMB_SIZE,
+    SIZE,
+    WRIST,
+    Limb,
+    Materials,
+    Shot,
+)
+from handwire_kernels.arrays import F64, U8
+from handwire_kernels.mask_layout import INPUT_HEIGHT, INPUT_WIDTH
 
-SIZE = (INPUT_HEIGHT, INPUT_WIDTH)
-ASPECT = INPUT_WIDTH / INPUT_HEIGHT
-HINTED = 0.45
-CLOSE_UPS = 0.38  # of pasted scenes: a narrow lens, with large hands cut off by the edge
-WHOLE_FRAMES = 0.25  # of scenes; in the rest, arms are pasted on a background
-WOOD_BGR = (0.3, 0.45, 0.65)
+SHAPE = (INPUT_HEIGHT, INPUT_WIDTH)
+ASPECTS = [16 / 9] * 10 + [4 / 3] * 3 + [1.0] * 3 + [9 / 16] * 2 + [3 / 4, 2.2]
+# How often each set is drawn on.
+WORN = {"kitchen": 0.44, "hot3d": 0.48, "holoassist": 0.08}
+FACING = {"hagrid": 0.5, "people": 0.25, "signing": 0.25}
+SCENERY = {"kitchen": 0.33, "hot3d": 0.17, "holoassist": 0.08, "hagrid": 0.3, "cmu": 0.12}
+ARMS = {"kitchen": 0.33, "hot3d": 0.33, "holoassist": 0.1, "hagrid": 0.1, "rendered": 0.14}
+REAL_FRAMES, FACING_FRAMES = 0.44, 0.12  # of scenes; in the rest, arms are pasted
+GLOVES = 0.2
+HINTED = 0.15
+NO_HINT = 128
+NEIGHBOURS = np.ones((3, 3), np.uint8)
+HINT_BINS = [16, 48, 48]  # of 8-bit Y, Cr and Cb
+LIMB_ALONG = np.repeat(
+    (ALONG_STEPS * (1 + (np.arange(LIMB_SIZE[1]) - WRIST[1]) / HAND_PIXELS)).clip(0, 255)[:, None],
+    LIMB_SIZE[0],
+    axis=1,
+).astype(np.uint8)
 
-Skin = Callable[[Tensor, Tensor], Tensor]  # recolours an arm, given how far along it each pixel is
-Placement = tuple[Tensor, Tensor, Tensor, Tensor]  # a pivot and its target (x + iy), zoom, angle
-Placer = Callable[[Tensor, Tensor, Tensor], Placement]  # from an arm's root, centre and hand length
+Item = TypeVar("Item")
 
 
-def mirrored(scenes: Tensor) -> Tensor:
-    inputs, left, right, along = scenes.flip(3).split([INPUT_CHANNELS, 1, 1, 1], dim=1)
-    return torch.cat([inputs, right, left, along], dim=1)
+def compose(materials: Materials, random: Generator) -> tuple[U8, U8]:
+    """Return the network's input, and the truth: left cover, right cover, and how far along."""
+    scene, kind = _Scene(materials, random), random.random()
+    if kind < REAL_FRAMES:
+        scene.show_worn_frame()
+    elif kind < REAL_FRAMES + FACING_FRAMES and materials.facing:
+        scene.show_facing_people()
+    else:
+        scene.show_pasted_arms()
+    cover = np.asarray(cv2.add(scene.left, scene.right), np.uint8)
+    bgr = effects.photographed(scene.bgr, cover, random)
+    inputs = np.asarray(cv2.cvtColor(bgr, cv2.COLOR_BGR2BGRA), np.uint8)
+    is_hinted = random.random() < HINTED and cover.any()
+    inputs[..., 3] = _hint(bgr, cover, random) if is_hinted else NO_HINT
+    return inputs, np.asarray(cv2.merge([scene.left, scene.right, scene.along]), np.uint8)
 
 
-class Composer:
-    def __init__(self, materials: Materials, count: int, device: str) -> None:
-        self._count, self._device = count, device
-        self._real_arms = materials.real_arms
-        self._frames, self._backgrounds, self._arms = (
-            torch.from_numpy(images).to(device).permute(0, 3, 1, 2)
-            for images in (materials.frames, materials.backgrounds, materials.arms)
+class _Scene:
+    def __init__(self, materials: Materials, random: Generator) -> None:
+        self._materials, self._random = materials, random
+        self._aspect = ASPECTS[random.integers(len(ASPECTS))]
+        self._size = np.array([self._aspect, 1]) / math.sqrt(self._aspect)
+        self._to_pixels = (INPUT_WIDTH, INPUT_HEIGHT) / self._size
+        self.bgr = np.zeros((*SHAPE, 3), np.uint8)
+        self.left, self.right, self.along = np.zeros((3, *SHAPE), np.uint8)
+
+    def show_worn_frame(self) -> None:
+        random, shot = self._random, self._pick(self._materials.worn, WORN)
+        assert shot.truth is not None
+        zoom = 1 + 0.9 * random.random() ** 2.5
+        # Mostly the bottom edge stays in view, since arms come from there.
+        place = (
+            0.5 + 0.5 * random.uniform(-1, 1) * random.random(),
+            1 - 0.8 * random.random() ** 3,
         )
-        self._frame_kin, self._arm_kin, self._marks = (
-            torch.from_numpy(table).to(device)
-            for table in (materials.frame_kin, materials.arm_kin, materials.arm_marks)
+        view, is_mirrored = self._view(shot, zoom, random.normal(0, 0.13), place)
+        self.bgr = _warped(shot.bgr, view, cv2.BORDER_REPLICATE)
+        planes = cv2.split(_warped(shot.truth, view, cv2.BORDER_REPLICATE))
+        first, second, self.along = (np.asarray(plane, np.uint8) for plane in planes)
+        self.left, self.right = (second, first) if is_mirrored else (first, second)
+        cover = np.asarray(cv2.add(first, second), np.uint8)
+        if self._chance(0.55):
+            hands, self.bgr = self.bgr, self._recoloured(self.bgr, 0.4)
+            if self._chance(0.3):
+                self._add_things(2)
+            if self._chance(0.1):
+                self._add_legs()
+            blend(self.bgr, effects.tinted(hands, effects.skin_gains(random)), cover)
+        if self._chance(GLOVES):
+            glove = cover * (self.along < self._glove_end())
+            effects.recolour(self.bgr, glove, any_colour(random), random)
+        if self._chance(0.1):
+            sleeve = cv2.dilate(
+                cover * (self.along > random.uniform(1, 1.8) * ALONG_STEPS), NEIGHBOURS
+            )
+            self._cover_with(np.asarray(sleeve, np.uint8), any_colour(random))
+
+    def show_facing_people(self) -> None:
+        random, shot = self._random, self._pick(self._materials.facing, FACING)
+        is_wide = shot.aspect > 1.2
+        zoom = math.exp(random.uniform(0, 1.1) if is_wide else random.uniform(-0.9, 0.2))
+        view, _ = self._view(
+            shot, zoom, random.normal(0, 0.1), tuple(random.uniform(0.15, 0.85, 2))
         )
-        self._y = torch.linspace(-1, 1, INPUT_HEIGHT, device=device).view(1, 1, -1, 1)
-        self._x = torch.linspace(-ASPECT, ASPECT, INPUT_WIDTH, device=device).view(1, 1, 1, -1)
-        self._wood = torch.tensor(WOOD_BGR, device=device).view(1, 3, 1, 1)
+        self.bgr = _warped(shot.bgr, view, cv2.BORDER_REFLECT)
+        if self._chance(0.4):
+            self.bgr = effects.tinted(self.bgr, effects.skin_gains(random))
+        if is_wide and zoom < 2.2 and self._chance(0.2):  # the wearer, talking to them
+            self._add_wearer(is_close=self._chance(0.5))
 
-    def compose(self) -> Tensor:
-        """(n, 7, height, width): the network's inputs, then the truth.
+    def show_pasted_arms(self) -> None:
+        random, is_close = self._random, self._chance(0.33)
+        self.bgr = self._scenery()
+        if self._chance(0.4):  # a table, a floor or a wall
+            border = effects.thing_border(random.uniform(1.2, 3), random) + self._anywhere()
+            if self._chance(0.5):
+                blend(self.bgr, self._scenery(), effects.filled(SHAPE, border * self._to_pixels))
+            else:
+                effects.paint_thing(self.bgr, border * self._to_pixels, random, skin_like=0.5)
+        self._add_things(int(random.integers(4)))
+        if self._chance(0.5 if is_close else 0.1):
+            self._add_stranger()
+        if not is_close and self._chance(0.3):
+            self._add_legs()
+        if self._chance(0.82):
+            self._add_wearer(is_close)
+        if is_close and self._chance(0.7):  # an enlarged arm is soft, which would give it away
+            self.bgr = np.asarray(cv2.GaussianBlur(self.bgr, (3, 3), 0), np.uint8)
 
-        That is the left and right cover, and the hand lengths along the arm (1 at the wrist).
+    def _chance(self, probability: float) -> bool:
+        return self._random.random() < probability
+
+    def _anywhere(self) -> F64:
+        return np.asarray(self._random.random(2) * self._size)
+
+    def _pick(self, sets: dict[str, list[Item]], shares: dict[str, float]) -> Item:
+        names = [name for name in shares if sets.get(name)]
+        ends = np.cumsum([shares[name] for name in names])
+        items = sets[names[ends.searchsorted(self._random.random() * ends[-1])]]
+        return items[self._random.integers(len(items))]
+
+    def _view(
+        self, shot: Shot, zoom: float, angle: float, place: tuple[float, ...]
+    ) -> tuple[F64, bool]:
+        """Return the map from the scene's pixels to the shot's, and whether it mirrors.
+
+        At a zoom of 1 the view just fits in the shot. `place` says where, from 0 to 1 each way.
         """
-        is_hinted, is_whole = self._chance(HINTED), self._chance(WHOLE_FRAMES)
-        has_gloves = is_hinted * self._chance(0.15)
-        tone = self._normal(0.3).exp() * self._normal(0.06, 3).exp()
-        glove, glove_end = self._uniform(0.05, 1, 3), self._uniform(1, 1.3) + 9 * self._chance(0.3)
-
-        def skin(bgr: Tensor, along: Tensor) -> Tensor:
-            gloved = glove * (0.25 + 1.8 * bgr.mean(1, keepdim=True))
-            return torch.lerp(bgr * tone, gloved, has_gloves * (along < glove_end))
-
-        pasted, whole = self._pasted(skin), self._whole_frame(skin)
-        bgr, left, right, along = torch.lerp(pasted, whole, is_whole).split([3, 1, 1, 1], dim=1)
-        bgr = self._photographed(bgr)
-        hint = self._hint(bgr, left + right) * is_hinted
-        return torch.cat([2 * bgr - 1, hint, left, right, along], dim=1)
-
-    # Random numbers. The two scenes of a pair share them, unless `apart`.
-
-    def _uniform(self, low: float, high: float, channels: int = 1, apart: bool = False) -> Tensor:
-        values = torch.rand(self._count // (1 if apart else 2), channels, 1, 1, device=self._device)
-        return low + (high - low) * (values if apart else values.repeat(2, 1, 1, 1))
-
-    def _normal(self, spread: float, channels: int = 1, apart: bool = False) -> Tensor:
-        return spread * math.sqrt(2) * self._uniform(-0.995, 0.995, channels, apart).erfinv()
-
-    def _chance(self, probability: float, apart: bool = False) -> Tensor:
-        return (self._uniform(0, 1, apart=apart) < probability).float()
-
-    def _noise(self, rows: int, columns: int, channels: int = 1) -> Tensor:
-        coarse = torch.randn(self._count // 2, channels, rows, columns, device=self._device)
-        return functional.interpolate(coarse, SIZE, mode="bilinear").repeat(2, 1, 1, 1)
-
-    def _related(self, start: Tensor | int, stop: Tensor | int, kin: Tensor) -> Tensor:
-        firsts = (
-            (start + (stop - start) * self._uniform(0, 0.9999)).long().flatten()[: self._count // 2]
+        whole = np.array([shot.aspect, 1])
+        seen = np.array([self._aspect, 1]) * min(shot.aspect / self._aspect, 1) / zoom
+        if self._chance(0.3):  # squeezed as the shot's own shape would be
+            seen = whole / zoom
+        centre = seen / 2 + (whole - seen) * place
+        is_mirrored = self._chance(0.5)
+        steps = seen / (INPUT_WIDTH, INPUT_HEIGHT) * (-1 if is_mirrored else 1, 1)
+        matrix = (SIZE / whole)[:, None] * rotation(angle) * steps
+        offset = (
+            centre * SIZE / whole - 0.5 - matrix @ ((INPUT_WIDTH - 1) / 2, (INPUT_HEIGHT - 1) / 2)
         )
-        return torch.cat([firsts, kin[firsts, torch.randint_like(firsts, kin.shape[1])].long()])
+        return np.column_stack([matrix, offset]), is_mirrored
 
-    # Geometry, in units of half the frame's height.
-
-    def _turned(self, x: Tensor, y: Tensor, angle: Tensor) -> tuple[Tensor, Tensor]:
-        return angle.cos() * x - angle.sin() * y, angle.sin() * x + angle.cos() * y
-
-    def _sample(self, images: Tensor, x: Tensor, y: Tensor, padding: str) -> Tensor:
-        grid = torch.stack([x[:, 0] / ASPECT, y[:, 0]], dim=-1)
-        return functional.grid_sample(images / 255, grid, padding_mode=padding, align_corners=False)
-
-    def _whole_frame(self, skin: Skin) -> Tensor:
-        zoom, is_flipped = self._uniform(1, 1.5) ** 1.3, self._chance(0.5)
-        x, y = self._turned(
-            self._x * (1 - 2 * is_flipped) * self._uniform(0.8, 1), self._y, self._normal(0.12)
+    def _scenery(self) -> U8:
+        random, shot = self._random, self._pick(self._materials.scenery, SCENERY)
+        angle = random.uniform(0, 2 * math.pi) if self._chance(0.4) else random.normal(0, 0.2)
+        view, _ = self._view(
+            shot, math.exp(random.uniform(-0.5, 0.7)), angle, tuple(random.random(2))
         )
-        x = (x + self._uniform(-1, 1) * (zoom - 1)) / zoom
-        y = (y + self._uniform(-1, 1) * (zoom - 1)) / zoom
-        rows = self._related(0, len(self._frames), self._frame_kin)
-        bgr, first, second, along = self._sample(self._frames[rows], x, y, "border").split(
-            [3, 1, 1, 1], 1
-        )
-        along = along * (255 / ALONG_STEPS)
-        bgr = torch.lerp(self._recoloured(bgr, 0.3), skin(bgr, along), first + second)
-        return torch.cat(
-            [
-                bgr,
-                torch.lerp(first, second, is_flipped),
-                torch.lerp(second, first, is_flipped),
-                along,
-            ],
-            1,
+        return self._recoloured(_warped(shot.bgr, view, cv2.BORDER_REFLECT), 0.5)
+
+    def _recoloured(self, bgr: U8, chance: float) -> U8:
+        """Return a brighter or darker copy, by this chance in other colours or in those of wood."""
+        random, mixing = self._random, np.eye(3)
+        if self._chance(0.3 * chance):
+            mixing = 0.25 * mixing + np.outer(effects.skin_like_colour(random), [0.6] * 3)
+        elif self._chance(chance):
+            saturation = random.uniform(-1, 1.3)
+            mixing = saturation * mixing[random.permutation(3)] + (1 - saturation) / 3
+            mixing *= np.exp(random.normal(0, 0.18, (3, 1)))
+        return np.asarray(
+            cv2.transform(bgr, mixing * math.exp(random.normal(0.05, 0.25))), np.uint8
         )
 
-    def _recoloured(self, bgr: Tensor, chance: float) -> Tensor:
-        grey = bgr.mean(1, keepdim=True)
-        other = (
-            torch.lerp(grey, bgr.roll(1, 1), self._uniform(-1, 1.3)) * self._normal(0.22, 3).exp()
-        )
-        wooden = (0.25 + grey) * self._wood * self._uniform(0.6, 1.8) * self._normal(0.07, 3).exp()
-        other = torch.lerp(other, wooden, self._chance(0.25))
-        return torch.lerp(bgr, other, self._chance(chance)) * self._normal(0.25).exp()
+    def _add_things(self, count: int) -> None:
+        random = self._random
+        for _ in range(count):
+            border = effects.thing_border(random.uniform(0.3, 1) ** 2, random) + self._anywhere()
+            if self._chance(0.35):  # as a glove is made, so that flat colour is no sign of a hand
+                cover = effects.filled(SHAPE, border * self._to_pixels)
+                effects.recolour(self.bgr, cover, any_colour(random), random)
+            else:
+                effects.paint_thing(self.bgr, border * self._to_pixels, random)
 
-    def _background(self, is_close: Tensor) -> Tensor:
-        angle = self._normal(0.3) + self._uniform(0, 2 * math.pi) * self._chance(0.5)
-        x, y = self._turned(self._x * (1 - 2 * self._chance(0.5)), self._y, angle)
-        zoom = self._uniform(0.8, 1.9) * (1 + is_close * self._uniform(0, 1.6))
-        x = x / zoom + self._normal(0.5) + self._normal(0.06, apart=True)
-        y = y / zoom + self._normal(0.4) + self._normal(0.06, apart=True)
-        rows = self._related(0, len(self._frames), self._frame_kin)
-        return self._recoloured(self._sample(self._backgrounds[rows], x, y, "reflection"), 0.5)
+    def _glove_end(self) -> float:
+        return 256 if self._chance(0.5) else self._random.uniform(1, 1.4) * ALONG_STEPS
 
-    def _with_thing(self, bgr: Tensor, texture: Tensor, largest: float) -> tuple[Tensor, Tensor]:
-        """Paste a board, a bowl or a tool, often the colour of skin. Also returns its cover."""
-        x = self._x - self._uniform(-1.5, 1.5) - self._normal(0.05, apart=True)
-        x, y = self._turned(x, self._y - self._uniform(-1, 1.3), self._uniform(0, math.pi))
-        length = largest * self._uniform(0.15, 1)
-        breadth, power = length * self._uniform(0.1, 1), 2 + 8 * self._chance(0.55)
-        radius = ((x / length).abs() ** power + (y / breadth).abs() ** power) ** (1 / power)
-        cover = ((1 - radius) * breadth * 70).clamp(0, 1) * self._chance(0.65)
-        wobble = self._noise(4, 6)
-        grain = (y * self._uniform(20, 130) + 3 * wobble).sin() * self._uniform(
-            0, 0.1
-        ) + 0.06 * wobble
-        color = torch.lerp(
-            self._uniform(0, 1, 3), self._wood * self._uniform(0.3, 1.5), self._chance(0.6)
-        )
-        color = color * self._normal(0.1, 3).exp()
-        detail = (texture.mean(1, keepdim=True) - 0.35) * self._uniform(0, 1.2) ** 2
-        return torch.lerp(
-            bgr,
-            color * (1 + grain + detail - self._uniform(0, 0.35) * radius.clamp(max=1) ** 2),
-            cover,
-        ), cover
+    def _hide(self, cover: U8) -> None:
+        erase(self.left, cover)
+        erase(self.right, cover)
 
-    def _arm(self, mirror: Tensor, is_real: Tensor, place: Placer) -> tuple[Tensor, Tensor, Tensor]:
-        start, stop = (
-            self._real_arms * (1 - is_real),
-            torch.where(is_real > 0, self._real_arms, len(self._arms)),
-        )
-        rows = self._related(start, stop, self._arm_kin)
-        marks = self._marks[rows][..., None, None, None]
-        root, wrist, centre = torch.complex(ASPECT * marks[:, :, 0], marks[:, :, 1]).unbind(1)
-        pivot, target, zoom, angle = place(root, centre, 2 * (wrist - centre).abs())
-        x, y = self._turned(self._x * mirror - target.real, self._y - target.imag, angle)
-        arm = self._sample(self._arms[rows], x / zoom + pivot.real, y / zoom + pivot.imag, "zeros")
-        return arm[:, :3], arm[:, 3:4], arm[:, 4:] * (255 / ALONG_STEPS)
+    def _cover_with(self, cover: U8, colour: F64) -> None:
+        palette = effects.palette_of(colour, self._random.uniform(0.4, 1.3))
+        paint(self.bgr, effects.any_texture(SHAPE, self._random), palette, cover)
+        self._hide(cover)
 
-    def _wearer(self, is_real: Tensor, is_close: Tensor) -> Placer:
-        far_zoom, close_length = self._uniform(0.65, 1.45), self._uniform(0.65, 2.3)
-
-        def place(root: Tensor, centre: Tensor, length: Tensor) -> Placement:
-            # Real arms swing about their root, sometimes far enough to cross.
-            swing = self._normal(0.22) + self._normal(0.1, apart=True) + 0.6 * self._chance(0.13)
-            shifted = root + torch.complex(
-                self._normal(0.3) * is_real, self._uniform(0, 0.8) ** 3 + 0.03
+    def _add_wearer(self, is_close: bool) -> None:
+        random, (width, height) = self._random, self._size
+        length = random.uniform(0.28, 0.8) if is_close else math.exp(random.uniform(-2.5, -1.15))
+        look = self._look(GLOVES, sleeves=0.4)
+        middle, limb = random.normal(0.5, 0.1), self._pick(self._materials.limbs, ARMS)
+        for sign in random.permutation([-1, 1]):
+            if self._chance(0.17):
+                continue
+            limb = self._pick(self._materials.limbs, ARMS) if self._chance(0.6) else limb
+            x = (middle + sign * random.normal(0.17, 0.14)) * width
+            reach = random.uniform(-0.65, 0.6 if is_close else 3) * length
+            wrist = np.array([x, height - min(reach, random.uniform(0.5, 0.8) * height)])
+            shoulder = (
+                (middle + sign * random.uniform(0.2, 0.6)) * width,
+                height + 0.4 + length / 2,
             )
-            x, y = 0.65 + self._normal(0.5), 1.2 - 1.25 * self._uniform(0, 1) ** 1.7
-            close = torch.complex(
-                x + self._normal(0.15, apart=True), y + self._normal(0.1, apart=True)
-            )
-            return (
-                torch.where(is_close > 0, centre, root),
-                torch.where(is_close > 0, close, shifted),
-                torch.lerp(far_zoom, (close_length / length).clamp(1, 6), is_close),
-                torch.lerp(swing * is_real, 0.15 + self._normal(0.35), is_close),
-            )
+            angle = math.atan2(wrist[0] - shoulder[0], shoulder[1] - wrist[1])
+            angle += random.normal(0, 0.22)
+            cover = self._paste(limb, wrist, length * random.uniform(0.88, 1.12), angle, sign, look)
+            own = self.right if sign > 0 else self.left
+            cv2.max(own, cover, own)
+            if self._chance(0.3):  # a held thing
+                border = effects.thing_border(length * random.uniform(0.5, 1.6), random)
+                grip = wrist + rotation(angle) @ random.normal((-0.2 * sign, -0.9), 0.2) * length
+                self._hide(
+                    effects.paint_thing(self.bgr, (border + grip) * self._to_pixels, random, 0.15)
+                )
 
-        return place
-
-    def _with_stranger(
-        self, bgr: Tensor, texture: Tensor, is_there: Tensor
-    ) -> tuple[Tensor, Placer, Tensor]:
-        """Someone across the table: paste a body and a face, and say where the hands go."""
-        level, size = self._uniform(-0.8, 0.25), self._uniform(0.25, 0.65)
-        cloth = self._cloth(texture)
-        skin = self._wood * self._uniform(0.5, 1.4) * (0.8 + 0.8 * texture.mean(1, keepdim=True))
-        x = self._x / size
-        for color, above, across, down in ((cloth, 2.1, 1.5, 1.9), (skin, 2.8, 0.55, 0.75)):
-            radius = ((x / across) ** 2 + (((self._y - level) / size + above) / down) ** 2).sqrt()
-            bgr = torch.lerp(
-                bgr, color, ((1 - radius) * 30).clamp(0, 1) * is_there * self._chance(0.7)
-            )
-
-        def place(_: Tensor, centre: Tensor, length: Tensor) -> Placement:
-            target = torch.complex(
-                self._normal(0.3) - 0.7 * size, level + self._normal(0.08, apart=True)
-            )
-            return centre, target, size / length, math.pi + self._normal(0.45)
-
-        return bgr, place, cloth
-
-    def _cloth(self, texture: Tensor) -> Tensor:
-        color = self._uniform(0, 1) ** 1.5 * self._normal(0.3, 3).exp()
-        return color * (0.7 + texture * self._uniform(0, 1)) * (1 + 0.12 * self._noise(18, 32))
-
-    def _pasted(self, skin: Skin) -> Tensor:
-        is_close = self._chance(CLOSE_UPS)
-        bgr, texture = self._background(is_close), self._background(is_close)
-        split = (self._noise(2, 3) * 12).sigmoid() * self._chance(0.3)
-        bgr = torch.lerp(bgr, texture, split)
-        for largest in (2.2, 1.2, 0.8, 0.5):
-            bgr, _ = self._with_thing(bgr, texture, largest)
-
-        is_real, first = self._chance(0.68), 1 - 2 * self._chance(0.5)
-        has_stranger, has_wearer = (
-            torch.lerp(self._chance(0.15), self._chance(0.55), is_close),
-            self._chance(0.9),
+    def _add_stranger(self) -> None:
+        """Add someone across the table, whose arms reach towards the camera."""
+        random, (width, height) = self._random, self._size
+        length, look = random.uniform(0.1, 0.3), self._look(0.03, sleeves=0.5)
+        chest = np.array([random.normal(0.5, 0.17) * width, random.uniform(-0.25, 0.25) * height])
+        turns = np.linspace(0, 2 * math.pi, 20)
+        circle = np.column_stack([np.cos(turns), np.sin(turns)]) * length
+        self._cover_with(
+            effects.filled(SHAPE, (chest + circle * (1.4, 1.5)) * self._to_pixels), look[2]
         )
-        bgr, stranger, their_cloth = self._with_stranger(bgr, texture, has_stranger)
-        wearer, own_cloth = self._wearer(is_real, is_close), self._cloth(texture)
-        cuff = self._uniform(0.95, 2.2) + 9 * self._chance(0.65)
-        covers: list[Tensor] = []
-        alongs = []
-        for mirror, is_stranger in ((first, True), (-first, True), (first, False), (-first, False)):
-            arm, cover, along = self._arm(mirror, is_real, stranger if is_stranger else wearer)
-            cover = (
-                cover
-                * (has_stranger if is_stranger else has_wearer)
-                * self._chance(0.86, apart=True)
+        for sign in (-1, 1):
+            if self._chance(0.85):
+                wrist = chest + random.normal((-0.8 * sign, 1.1), 0.4) * length
+                angle = math.pi + random.normal(-0.5 * sign, 0.5)
+                self._paste(
+                    self._pick(self._materials.limbs, ARMS), wrist, length, angle, sign, look
+                )
+
+    def _add_legs(self) -> None:
+        """Add the wearer's feet, which are bare or in socks, below shorts or trousers."""
+        if not (legs := self._materials.limbs.get("legs")):
+            return
+        random, (width, height) = self._random, self._size
+        length, look = random.uniform(0.08, 0.24), self._look(0.15, sleeves=0.6)
+        middle, leg = random.normal(0.5, 0.12) * width, legs[random.integers(len(legs))]
+        for sign in (-1, 1):
+            if self._chance(0.85):
+                x = middle + sign * length * random.uniform(0.35, 1.1)
+                ankle = np.array([x, height - length * random.uniform(-0.3, 2.2)])
+                self._paste(leg, ankle, length, random.normal(0.05 * sign, 0.18), sign, look)
+
+    def _look(self, gloves: float, sleeves: float) -> tuple[F64, F64 | None, F64, float]:
+        """Return one person's skin gains, glove colour, sleeve colour, and where sleeves start."""
+        random = self._random
+        glove = any_colour(random) if self._chance(gloves) else None
+        cuff = 1.3 * random.random() ** 2 if self._chance(sleeves) else random.uniform(1.5, 6)
+        return effects.skin_gains(random), glove, any_colour(random), cuff
+
+    def _paste(
+        self,
+        limb: Limb,
+        wrist: F64,
+        length: float,
+        angle: float,
+        sign: int,
+        look: tuple[F64, F64 | None, F64, float],
+    ) -> U8:
+        """Paste a limb, mirrored if `sign` is -1, and return the cover of what has no sleeve."""
+        random, (gains, glove, cloth, cuff) = self._random, look
+        scales = np.array([sign * random.uniform(0.9, 1.2), 1]) * length / HAND_PIXELS
+        matrix = self._to_pixels[:, None] * rotation(angle) * scales
+        to_scene = np.column_stack([matrix, wrist * self._to_pixels - matrix @ WRIST])
+        view = np.asarray(cv2.invertAffineTransform(to_scene), np.float64)
+        pixels = _warped(limb.pixels, view, cv2.BORDER_REPLICATE)
+        along = _warped(LIMB_ALONG, view, cv2.BORDER_REPLICATE)
+        cover = np.asarray(cv2.extractChannel(pixels, 3), np.uint8)
+        shadow = np.roll(cv2.blur(cover, (9, 9)), random.integers(-4, 5, 2), (0, 1))
+        dimming = np.asarray(cv2.convertScaleAbs(shadow, alpha=random.uniform(0, 0.4)), np.uint8)
+        paint(self.bgr, along, np.zeros((256, 3), np.uint8), dimming)
+        blend(self.bgr, effects.tinted(pixels, np.append(gains, 1)), cover)
+        if glove is not None:
+            effects.recolour(self.bgr, cover * (along < self._glove_end()), glove, random)
+        elif self._chance(0.12):  # a watch or a bracelet
+            start = int(random.uniform(1, 1.2) * ALONG_STEPS)
+            band = cover * ((along > start) & (along < start + random.integers(3, 12)))
+            effects.recolour(self.bgr, band, any_colour(random), random)
+        self._hide(cover)
+        cv2.copyTo(along, cover, self.along)
+        if cuff > limb.reach + 1 and self._chance(0.3):  # hide what is made up
+            cuff = max(limb.reach, 0)
+        sleeve = cover * (along > min((1 + cuff) * ALONG_STEPS, 255))
+        if sleeve.any():
+            sleeve = np.asarray(
+                cv2.dilate(sleeve, NEIGHBOURS, iterations=1 + int(8 * length)), np.uint8
             )
-            cloth = their_cloth if is_stranger else own_cloth
-            shadow = functional.avg_pool2d(cover, 9, 1, 4)
-            bgr = bgr * (1 - self._uniform(0, 0.4) * shadow.roll((4, 3), (2, 3)))
-            band = (
-                (along - self._uniform(1, 1.3)).abs() < self._uniform(0.03, 0.1)
-            ) * self._chance(0.15)
-            arm = torch.lerp(skin(arm, along), self._uniform(0, 0.9, 3) ** 2, band)
-            is_sleeve = ((along - cuff) * 25).clamp(0, 1)
-            sleeve = (5 * shadow - 1).clamp(0, 1) * is_sleeve
-            bgr = torch.lerp(torch.lerp(bgr, arm, cover), cloth * (0.6 + 0.4 * shadow), sleeve)
-            covers = [earlier * (1 - torch.maximum(cover, sleeve)) for earlier in covers]
-            if not is_stranger:
-                covers.append(cover * (1 - is_sleeve))
-                alongs.append(along)
-        along = torch.lerp(alongs[0], alongs[1], (covers[1] > covers[0]).float())
-        for _ in range(2):
-            bgr, held = self._with_thing(bgr, texture, 0.4)
-            covers = [cover * (1 - held) for cover in covers]
-        # An enlarged arm is soft. So is all else, or softness would give it away.
-        softened = functional.avg_pool2d(bgr, 3, 1, 1, count_include_pad=False)
-        bgr = torch.lerp(bgr, softened, is_close * self._uniform(0.3, 1))
-        is_left = (first < 0).float()
-        left, right = (
-            torch.lerp(covers[1], covers[0], is_left),
-            torch.lerp(covers[0], covers[1], is_left),
-        )
-        return torch.cat([bgr, left, right, along], dim=1)
+            self._cover_with(sleeve, cloth)
+            erase(cover, sleeve)
+        return cover
 
-    def _photographed(self, bgr: Tensor) -> Tensor:
-        light = (
-            self._normal(0.25)
-            + self._normal(0.08, apart=True)
-            + self._uniform(0, 0.25) * self._noise(3, 5)
-        )
-        bgr = bgr * (light + self._normal(0.09, 3) + self._normal(0.015, 3, apart=True)).exp()
-        bgr = torch.lerp(bgr.mean(1, keepdim=True), bgr, self._uniform(0.6, 1.35))
-        bgr = bgr.clamp(1e-3, 1) ** self._normal(0.2).exp()
-        blurred = functional.avg_pool2d(bgr, 3, 1, 1, count_include_pad=False)
-        bgr = torch.lerp(bgr, blurred, self._uniform(-0.9, 0.9, apart=True))
-        return (bgr + self._uniform(0, 0.13) ** 2 * torch.randn_like(bgr)).clamp(0, 1)
 
-    def _hint(self, bgr: Tensor, cover: Tensor) -> Tensor:
-        """A colour histogram stands in for the forests, which would be too slow to fit here."""
-        blue, green, red = bgr.flatten(2).unbind(1)
-        axes = (
-            ((blue + green + red) / 3, 0, 1, 16),
-            (red - green, -0.25, 0.4, 48),
-            (green - blue, -0.25, 0.4, 48),
-        )
-        cell = torch.zeros_like(blue, dtype=torch.long)
-        for value, low, high, bins in axes:
-            cell = cell * bins + ((value - low) * (bins / (high - low))).long().clamp(0, bins - 1)
-        # Sometimes only parts of the frame are labelled, as with strokes.
-        labelled = (self._noise(5, 8) > 0.8 - 9 * self._chance(0.75)).flatten(1)
-        counts = torch.zeros(self._count, 2, 16 * 48 * 48, device=self._device)
-        counts[:, 0].scatter_add_(1, cell, cover.flatten(1) * self._normal(0.6).exp().view(-1, 1))
-        counts[:, 1].scatter_add_(1, cell, (1 - cover).flatten(1) * labelled)
-        counts = counts.view(-1, 2, 16, 48, 48)
-        near = functional.avg_pool3d(counts, 3, 1, 1)
-        counts = (
-            counts * self._uniform(0, 0.5)[..., None]
-            + near
-            + 0.02 * functional.avg_pool3d(near, (1, 5, 5), 1, (0, 2, 2))
-        )
-        probability = (counts[:, 0] / (counts.sum(1) + 1e-4)).flatten(1).roll(self._count // 2, 0)
-        return 2 * probability.gather(1, cell).view_as(cover) - 1
+def _warped(image: U8, view: F64, border: int) -> U8:
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    return np.asarray(cv2.warpAffine(image, view, SHAPE[::-1], None, flags, border), np.uint8)
+
+
+def _hint(bgr: U8, cover: U8, random: Generator) -> U8:
+    """Return what forests fitted to a like frame would say. A histogram stands in for them."""
+    other = effects.tinted(bgr, np.exp(random.normal(0, 0.08) + random.normal(0, 0.015, 3)))
+    known, colours = (cv2.cvtColor(each, cv2.COLOR_BGR2YCrCb) for each in (other, bgr))
+    # They have seen only part of what is in view now.
+    is_seen = cv2.resize(random.random((3, 5)), SHAPE[::-1]) < random.uniform(0.45, 1)
+    axes, ranges = [0, 1, 2], [0, 256, 64, 192, 64, 192]
+    counts = [
+        cv2.calcHist([known], axes, mask.view(np.uint8), HINT_BINS, ranges)
+        for mask in (cover > 127, (cover <= 127) & is_seen)
+    ]
+    hand, rest = (cv2.blur(np.asarray(each).reshape(-1, HINT_BINS[2]), (3, 3)) for each in counts)
+    hand = hand * math.exp(random.normal(0, 0.6))
+    table = effects.as_bytes(hand / (hand + rest + 1e-3)).ravel()
+    luma, red, blue = (np.asarray(plane, np.int32) for plane in cv2.split(colours))
+    red, blue = (((plane - 64) * 3 >> 3).clip(0, 47) for plane in (red, blue))
+    return np.asarray(table[((luma >> 4) * 48 + red) * 48 + blue], np.uint8)
