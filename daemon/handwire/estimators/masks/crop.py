@@ -18,7 +18,6 @@ PIXELS = 96
 CROP_OVER_KEYPOINTS = 1.5
 BEYOND_WRIST = 0.06  # of the crop's side: where the mask ends
 MIN_PIECE = 0.002  # of the crop's area: smaller pieces and holes are noise
-TRACED_PIXELS = 2 * PIXELS  # borders are traced on a finer grid, so that large hands have no steps
 DIGITS = np.array([[0, *range(first, first + 4)] for first in range(1, 21, 4)])
 PALM = [0, 1, 5, 9, 13, 17]
 FRACTION_BITS = 4
@@ -66,20 +65,26 @@ class CropMasker:
         [[blocks]] = self._network.run(
             prompted(crop.cut(bgr, PIXELS, cv2.BORDER_CONSTANT), points)[None]
         )
-        logits = blocks.reshape(PIXELS // 2, -1, 2, 2).swapaxes(1, 2).reshape(PIXELS, PIXELS)
-        logits[int(points[:, 1].max() + BEYOND_WRIST * PIXELS) + 1 :] = -4
-        is_hand = cv2.resize(logits, (TRACED_PIXELS, TRACED_PIXELS)) > 0
+        # Moving a block's rows as 8-byte items is several times quicker than moving its pixels.
+        pairs = np.ascontiguousarray(blocks.view(np.uint64).swapaxes(1, 2))
+        rows = int(points[:, 1].max() + BEYOND_WRIST * PIXELS) + 1
+        logits = pairs.view(np.float32).reshape(PIXELS, PIXELS)[:rows]
+        # A large hand is traced on a finer grid, so that its borders have no steps.
+        zoom = 2 if crop.size > 1.5 * PIXELS else 1
+        is_hand = cv2.resize(logits, None, fx=zoom, fy=zoom) > 0
         borders, _ = cv2.findContours(
             is_hand.view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE
         )
-        axes, last = crop.size * crop.axes[:2, :2], np.array(bgr.shape[1::-1]) - 1
+        side = zoom * PIXELS
+        steps = crop.axes[:2, :2].T * (crop.size / side)
+        to_source = np.column_stack([steps, (crop.x, crop.y) - steps.sum(axis=1) * (side - 1) / 2])
+        last = np.array([bgr.shape[1] - 1, bgr.shape[0] - 1], np.int32)
         contours = [
-            (((border[:, 0] + 0.5) / TRACED_PIXELS - 0.5) @ axes + (crop.x, crop.y))
-            .clip(0, last)
-            .round()
-            .astype(np.int32)
+            np.asarray(
+                np.minimum(np.maximum(cv2.transform(border, to_source)[:, 0], 0), last), np.int32
+            )
             for border in borders
-            if cv2.contourArea(border) >= MIN_PIECE * TRACED_PIXELS**2
+            if cv2.contourArea(border) >= MIN_PIECE * side**2
         ]
         return [contour for contour in contours if cv2.contourArea(contour) > 0]
 
