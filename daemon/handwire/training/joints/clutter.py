@@ -11,9 +11,9 @@ SKIN_BGR = np.array([0.6, 0.75, 1.0])
 
 
 def clutter(count: int) -> list[Example]:
-    nothing = np.zeros((0, 21, 3))
+    labels = np.zeros((0, 21, 3)), np.zeros((0, 21, 3)), np.zeros(0), np.zeros(0)
     return [
-        Example(_picture(np.random.default_rng(seed)), nothing, nothing, *np.zeros((2, 0)), True)
+        Example(_picture(np.random.default_rng(seed)), *labels, is_complete=True)
         for seed in range(count)
     ]
 
