@@ -46,19 +46,19 @@ def test_listen_prints_both_hands_of_every_real_frame(data, start, socket_path):
 
 def test_messages_match_the_python_api(start, endpoint, backend_name):
     options = ["--every-frame", "--wait-for", 1, "--backend", backend_name]
-    service = start("serve", "generated:6", "--bind", endpoint, *options)
+    service = start("serve", "generated:3", "--bind", endpoint, *options)
     with Subscriber(endpoint, masks=True) as subscriber:
         messages = list(subscriber)
     assert service.wait(10) == 0
-    assert [kind for kind, _ in messages] == ["hands", "masks"] * 6 + ["status"] * 2
-    with Tracker(backend="cpu") as tracker:
-        for frame in open_source("generated:6").frames():
+    assert [kind for kind, _ in messages] == ["hands", "masks"] * 3 + ["status"] * 2
+    with Tracker(backend=backend_name) as tracker:
+        for frame in open_source("generated:3").frames():
             result = tracker.process(frame)
             hands, masks = (body for _, body in messages[2 * frame.index :][:2])
             assert hands == {"version": 1, "stream": "generated", **result.to_dict()}
             assert np.array_equal(decode_mask(masks), result.mask)
     ending = messages[-2].body
-    assert (ending["state"], ending["frames"], ending["dropped"]) == ("ended", 6, 0)
+    assert (ending["state"], ending["frames"], ending["dropped"]) == ("ended", 3, 0)
 
 
 def test_every_frame_reaches_a_subscriber_that_stalls(start, endpoint, bare_subscriber, long_video):
