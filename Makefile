@@ -38,7 +38,8 @@ bench: $(INSTALLED) .venv-mediapipe/installed
 
 color-model: $(INSTALLED)
 	$(BIN)/pip install --quiet --editable '.[train]'
-	$(BIN)/python -m handwire.cli.rebuild color $(or $(HANDWIRE_DATA),$(error set HANDWIRE_DATA))
+	$(BIN)/python -m handwire.cli.rebuild color $(or $(HANDWIRE_DATA),$(error set HANDWIRE_DATA)) \
+		daemon/handwire/models/color.npz color.npz --checkpoint color.pt
 
 pose-model: $(INSTALLED)
 	$(BIN)/python -m handwire.cli.rebuild pose

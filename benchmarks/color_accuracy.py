@@ -33,6 +33,7 @@ from handwire_kernels.cpu.masks import shrink
 from handwire_kernels.mask_layout import LEFT
 
 FOLDS = Path(__file__).with_name("folds")
+MASKS_ALONE = {"backend": "cpu", "estimate": "masks", "view": "worn"}
 app = typer.Typer(add_completion=False)
 
 
@@ -44,7 +45,7 @@ def by_video(folder, suffix_length):
 
 
 def counts(model, examples, method="default"):
-    with Tracker(model, backend="cpu", method=method) as tracker:
+    with Tracker(model, method=method, **MASKS_ALONE) as tracker:
         return score_color(tracker, examples).counts
 
 
@@ -55,7 +56,7 @@ def f1(parts):
 def side_swaps(model, clip):
     """Hands that take over, from one frame to the next, what was the other side's mask."""
     swaps, earlier = 0, None
-    with Tracker(model, backend="cpu") as tracker:
+    with Tracker(model, **MASKS_ALONE) as tracker:
         for frame in open_source(clip).frames():
             mask = tracker.process(frame).mask
             if earlier is not None:
@@ -117,7 +118,7 @@ def elsewhere():
         scores["EgoHands, shipped"].append(counts(base, examples[20:]))
     rows = [(name, f1(parts), *(f1([part]) for part in parts)) for name, parts in scores.items()]
     table(["Left/right F1", "All", "Cards", "Chess", "Puzzle"], rows)
-    with Tracker(backend="cpu") as tracker:
+    with Tracker(**MASKS_ALONE) as tracker:
         frames = open_source(data_folder() / "no_hands").frames()
         print(f"\nHands in no_hands: {sum(len(tracker.process(frame).hands) for frame in frames)}")
 

@@ -1,6 +1,6 @@
 """Hands with no calibration: on other cameras, in other rooms, and under simulated changes.
 
-python benchmarks/masks_anywhere.py [--model FILE] [--estimate masks] [--mediapipe PYTHON] [PART...]
+python benchmarks/masks_anywhere.py [--estimate masks --view worn] [--mediapipe PYTHON] [PART...]
 """
 
 import argparse
@@ -118,6 +118,11 @@ def kitchen(given):
             for name, change in {"unseen": lambda *same: same, **CHANGES}.items():
                 changed = [change(*picture) for picture in pictures]
                 counts[name][clip] = [count_pixels(y, mask_of(tracker, x)) for x, y in changed]
+        for degrees in (90, 180, 270):  # the camera is turned one way, and `rotate` turns it back
+            with Tracker(folds[clip], backend="cpu", rotate=degrees, **given.options) as tracker:
+                turned = [[np.rot90(x, degrees // 90).copy() for x in each] for each in pictures]
+                scored = [count_pixels(y, mask_of(tracker, x)) for x, y in turned]
+                counts[f"turned, with --rotate {degrees}"][clip] = scored
     for name, clips in counts.items():
         yield f"Kitchen, {name}: F1", f1(clips.values()), ""
         if name == "unseen":
@@ -222,7 +227,7 @@ def hand_free(given):
 
 def facing(given):
     """The mask network alone, which should see no hand of the wearer's on a webcam."""
-    with Tracker(given.model, backend="cpu", **given.masks_only) as tracker:
+    with Tracker(given.model, backend="cpu", estimate="masks", view="worn") as tracker:
         found = [bool(tracker.process(frame).hands) for frame in stills(data_folder() / "webcam")]
     yield "webcam: frames in which masks alone find a wearer's hand, %", 100 * np.mean(found), ""
 
@@ -235,9 +240,11 @@ def main():
     parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))
     parser.add_argument("--model", type=Path, help="a colour model in place of the shipped one")
     parser.add_argument("--folds", type=Path, default=Path(__file__).with_name("folds"))
+    parser.add_argument("--estimate", default="both", choices=["both", "masks"])
+    parser.add_argument("--view", default="auto", choices=["auto", "worn"])
     parser.add_argument("--mediapipe", metavar="PYTHON", help="of an environment that has it")
     given = parser.parse_args()
-    given.options = given.masks_only = {}
+    given.options = {"estimate": given.estimate, "view": given.view}
     given.peer = given.mediapipe and MediaPipe(given.mediapipe, complexity=1)
     rows = (each for part in given.parts or PARTS for each in PARTS[part](given))
     table(["No calibration", "handwire", "MediaPipe full"], rows)

@@ -17,7 +17,8 @@ def materials():
     materials = Materials()
     for time_s in (0.0, 1.0):
         materials.add_masked("kitchen", *GeneratedExample(time_s).load())
-    materials.add_rendered(4)
+    materials.add_rendered_arms(4)
+    materials.add_rendered_legs(2)
     return materials
 
 
@@ -59,7 +60,7 @@ def test_the_kernel_agrees_with_pytorch(fitting):
     network = shipped_model(ColorModel).network
     inputs = np.random.default_rng(0).integers(0, 256, (1, 144, 256, 4), np.uint8)
     tensor = fitting.torch.from_numpy(inputs).permute(0, 3, 1, 2) / 127.5 - 1
-    expected = fitting.forward(network, fitting.parameters_of(network), tensor)
+    expected = fitting.forward(network, fitting.parameters_of(network), tensor)[-1]
     [cells] = CpuBackend().network(network).run(inputs)
     assert np.abs(cells - expected.permute(0, 2, 3, 1).detach().numpy()).max() < 1e-2
 

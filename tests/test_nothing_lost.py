@@ -204,6 +204,8 @@ def test_a_picture_is_ours_until_someone_paints_on_it(tmp_path):
 
 
 def test_a_model_for_scoring_is_never_shipped(tmp_path):
-    finished = CliRunner().invoke(rebuild.app, ["color", str(tmp_path), "--without", "A"])
+    paths = [tmp_path, tmp_path / "start.npz", rebuild.shipped_path(rebuild.ColorModel)]
+    options = ["--checkpoint", str(tmp_path / "run.pt"), "--without", "A"]
+    finished = CliRunner().invoke(rebuild.app, ["color", *map(str, paths), *options])
     assert finished.exit_code == 2
     assert "must not be shipped" in finished.output

@@ -101,6 +101,13 @@ def test_touching_hands_part_by_their_sides_or_by_where_they_were():
     assert np.array_equal(regions_of(*unsure, earlier=sure).owners, sure.owners)
 
 
+def test_a_forearm_of_the_wrong_side_is_no_second_hand():
+    logits = logits_of(((20, 40), (60, 75), -3), ((40, 72), (60, 75), 3))
+    assert len(find_regions(logits, NO_HANDS, WARY_CONFIDENCE).regions) == 2
+    logits[2, 40:] = -4
+    assert len(find_regions(logits, NO_HANDS, WARY_CONFIDENCE).regions) == 1
+
+
 def test_a_doubtful_hand_counts_only_if_it_is_expected():
     box = ((20, 40), (20, 50), 4)
     doubtful = logits_of(box)

@@ -31,11 +31,12 @@ def color(
     checkpoint: Checkpoint,
     without: Without = "",
     steps: int = 20_000,
-    first_rate: float = 0.008,
-    last_rate: float = 0.0,
+    rate: float = 0.003,
     seed: int = 0,
 ) -> None:
     """Train the mask network further, and grow new forests. Needs the `train` extra."""
+    if without and output.resolve() == shipped_path(ColorModel).resolve():
+        raise typer.BadParameter("a model for scoring must not be shipped: give another output")
     from handwire.training.masks.base_network import train_masks
     from handwire.training.masks.corpus import gather_materials, kitchen_frames
     from handwire.training.masks.fitting import Schedule
@@ -48,7 +49,7 @@ def color(
     examples += [GeneratedExample(time_s) for time_s in (-10.0, -20.0, -30.0)]
     materials, schedule = (
         gather_materials(data, without),
-        Schedule(steps, first_rate, last_rate, seed),
+        Schedule(steps, rate, seed),
     )
     with progress_bars() as progress:
         network = train_masks(network, materials, schedule, checkpoint, progress)

@@ -29,7 +29,8 @@ JOINING_CELLS = 6  # bridges a bracelet or a held tool
 LEANS_RIGHT = 3  # a further column of the runs: a run ends where this changes
 # What is summed over the cells of a run, and so of a blob, a piece or a group.
 AREA, LEFTNESS, PROBABILITY, SURE_LEFTS, SURE_RIGHTS, ON_FIRST, ON_SECOND = range(7)
-SUMS = 7
+LEFT_HAND, RIGHT_HAND = 7, 8  # cells of that side which are not forearm
+SUMS = 9
 
 
 class Region(NamedTuple):
@@ -140,6 +141,7 @@ def _runs(logits: F32, earlier: U8, pull: float) -> tuple[I64, F64]:
             sums[run, PROBABILITY] += _sigmoid(logits[0, y, x])
             sums[run, SURE_LEFTS] += parting > SURE_SIDE
             sums[run, SURE_RIGHTS] += parting < -SURE_SIDE
+            sums[run, LEFT_HAND + (parting <= 0)] += logits[2, y, x] >= 0
             sums[run, ON_FIRST] += on_first
             sums[run, ON_SECOND] += on_second
     return runs[: run + 1], sums[: run + 1]
@@ -183,6 +185,8 @@ def _pieces(runs: I64, sums: F64) -> I64:
         blob = labels[run]
         area, second = totals[blob, AREA], min(totals[blob, SURE_LEFTS], totals[blob, SURE_RIGHTS])
         is_both = second >= MIN_SECOND_SIDE * area and second >= MIN_HAND_CELLS
+        # An arm whose forearm is taken for the other side's is still one arm.
+        is_both &= min(totals[blob, LEFT_HAND], totals[blob, RIGHT_HAND]) >= MIN_HAND_CELLS
         labels[run] = 2 * blob + is_both * runs[run, LEANS_RIGHT] if area >= MIN_PIECE_CELLS else -1
     return labels
 

@@ -15,6 +15,8 @@ from handwire.support.parallel import Progress
 from handwire.training.adam import VARIANCE_KEPT, adam_step
 from handwire.training.masks.backprop import backpropagate, transposed
 from handwire.training.masks.forward import ForwardPass
+from handwire.training.masks.materials import ALONG_STEPS, Materials
+from handwire.training.masks.scenes import compose_elsewhere
 from handwire_kernels.arrays import F32, U8
 from handwire_kernels.backend import NetworkKernel
 from handwire_kernels.cpu.masks import shrink
@@ -38,6 +40,8 @@ STEPS_A_FRAME = 30
 MAX_STEPS = 550
 RATE = 0.015  # as a share of each layer's typical weight
 UNHINTED = 0.15  # of steps, so that the network does not lean on the forests alone
+ELSEWHERE = 0.2  # the share of frames that are made up
+ELSEWHERE_FRAMES, ELSEWHERE_SOURCES, ELSEWHERE_LEGS, ELSEWHERE_WIDTH = 100, 8, 12, 480
 
 
 @dataclass(frozen=True)
@@ -60,14 +64,49 @@ def training_frame(
     return TrainingFrame(inputs, np.dstack(truth))
 
 
+def frames_elsewhere(
+    examples: Sequence[Example], hint: Callable[[U8], U8], seed: int
+) -> list[TrainingFrame]:
+    """Return made-up frames of the same arms among other things, and with feet of the same skin.
+
+    The forests call all of that skin. Without these frames the network learns to believe them.
+    """
+    materials, skins = Materials(), []
+    for example in examples[:ELSEWHERE_SOURCES]:
+        bgr, labels = example.load()
+        if UNSIDED not in labels and (is_hand := np.isin(labels, [1, 2])).any():
+            size = (ELSEWHERE_WIDTH, max(ELSEWHERE_WIDTH * len(bgr) // bgr.shape[1], 1))
+            materials.add_masked(
+                "kitchen",
+                np.asarray(cv2.resize(bgr, size, interpolation=cv2.INTER_AREA), np.uint8),
+                np.asarray(cv2.resize(labels, size, interpolation=cv2.INTER_NEAREST), np.uint8),
+            )
+            skins.append(cv2.mean(bgr, is_hand.view(np.uint8))[:3])
+    if not any(materials.limbs.values()):
+        return []
+    materials.add_rendered_legs(ELSEWHERE_LEGS, np.mean(skins, axis=0))
+    random, frames = np.random.default_rng(seed), []
+    for _ in range(ELSEWHERE_FRAMES):
+        bgr, truth = compose_elsewhere(materials, random)
+        left, right, along = cv2.split(truth)
+        planes = [cv2.add(left, right), left, right, (along < ALONG_STEPS) * np.uint8(255)]
+        frames.append(TrainingFrame(np.dstack([bgr, hint(bgr)]), np.dstack(planes)))
+    return frames
+
+
 def adapt(
-    network: Network, frames: Sequence[TrainingFrame], seed: int, progress: Progress
+    network: Network,
+    frames: Sequence[TrainingFrame],
+    elsewhere: Sequence[TrainingFrame],
+    seed: int,
+    progress: Progress,
 ) -> Network:
+    """Return the network fitted to `frames`, with a few of `elsewhere` mixed in."""
     table, weights = to_stored(network)
     layers = [np.append(part.filters, part.biases) for part in network.layer_weights()]
     rates = np.concatenate([np.full_like(each, RATE * np.median(np.abs(each))) for each in layers])
     momentum, variance = np.zeros_like(weights), np.zeros_like(weights)
-    workers = [_Worker(network, frames, [seed, index]) for index in range(WORKERS)]
+    workers = [_Worker(network, frames, elsewhere, [seed, index]) for index in range(WORKERS)]
     steps = min(STEPS_A_FRAME * len(frames), MAX_STEPS)
     with ThreadPoolExecutor(WORKERS) as pool:
         for step in range(1, steps + 1):
@@ -80,10 +119,16 @@ def adapt(
 
 
 class _Worker:
-    def __init__(self, network: Network, frames: Sequence[TrainingFrame], seed: list[int]) -> None:
+    def __init__(
+        self,
+        network: Network,
+        frames: Sequence[TrainingFrame],
+        elsewhere: Sequence[TrainingFrame],
+        seed: list[int],
+    ) -> None:
         self._kernel = ForwardPass(network)
         self._deltas = np.empty_like(self._kernel.maps)
-        self._frames = frames
+        self._frames, self._elsewhere = frames, elsewhere or frames
         self._random = np.random.default_rng(seed)
 
     def gradient(self, weights: F32) -> F32:
@@ -91,9 +136,8 @@ class _Worker:
         kernel.weights[:] = weights
         flipped, gradient = transposed(kernel.steps, weights), np.zeros_like(weights)
         for _ in range(FRAMES_A_WORKER):
-            inputs, truth = self._varied(
-                self._frames[int(self._random.integers(len(self._frames)))]
-            )
+            frames = self._elsewhere if self._random.random() < ELSEWHERE else self._frames
+            inputs, truth = self._varied(frames[int(self._random.integers(len(frames)))])
             kernel.run(inputs, is_hinted=self._random.random() > UNHINTED)
             self._deltas.fill(0)
             loss_gradient(kernel.steps[-1], kernel.maps, inputs, truth, self._deltas)

@@ -20,7 +20,7 @@ from handwire.estimators.forests.settings import ColorSettings
 from handwire.estimators.masks.model import ColorModel
 from handwire.result import MASK_VALUES, SIDES, Side
 from handwire.support.parallel import Progress, no_progress, on_all_cores
-from handwire.training.masks.adaptation import adapt, training_frame
+from handwire.training.masks.adaptation import adapt, frames_elsewhere, training_frame
 from handwire_kernels.arrays import F32, U8, Bool
 from handwire_kernels.color_layout import Forests
 from handwire_kernels.cpu import CpuBackend
@@ -106,7 +106,11 @@ def train_color(
         )
         for index in picked
     ]
-    return replace(model, network=adapt(network, frames, training.seed, progress)).check()
+    elsewhere = frames_elsewhere(
+        [examples[i] for i in picked], segmenter.probability, training.seed
+    )
+    adapted = adapt(network, frames, elsewhere, training.seed, progress)
+    return replace(model, network=adapted).check()
 
 
 def fit_forest(examples: Sequence[Example], width: int, seed: int) -> Any:

@@ -11,7 +11,7 @@ from handwire.errors import require
 from handwire.training.masks.labels import FrameLabel, pictures_in, read_labels, with_pictures
 from handwire.training.masks.materials import Materials
 
-RENDERED_ARMS = 240
+RENDERED_ARMS, RENDERED_LEGS = 240, 120
 FACING_CLIPS = {"people": ("people/*.mp4", 2), "signing": ("signing/*.mkv", 12)}  # and frame steps
 
 
@@ -51,5 +51,6 @@ def gather_materials(data: Path, without: str) -> Materials:
         for path in sorted(data.glob(pattern)):
             for bgr in islice(pictures_in(path), 0, None, step):
                 materials.add_facing(name, bgr)
-    materials.add_rendered(RENDERED_ARMS)
+    materials.add_rendered_arms(RENDERED_ARMS)
+    materials.add_rendered_legs(RENDERED_LEGS)
     return materials

@@ -167,14 +167,19 @@ def _sensor_noise() -> U8:
     return as_bytes(random.normal(0.5, 0.07, (*shape, 1)) + random.normal(0, 0.07, (*shape, 3)))
 
 
-def photographed(bgr: U8, cover: U8, random: Generator) -> U8:
-    """Return the picture in other light and through another camera. `cover` marks the hands."""
+def photographed(bgr: U8, cover: U8, random: Generator, is_gentle: bool = False) -> U8:
+    """Return the picture in other light and through another camera. `cover` marks the hands.
+
+    A gentle change is slight, and never grey or dark.
+    """
     image: Array = bgr
     kind, strength = random.random(), 1.0 if random.random() < 0.4 else 0.45
-    if kind < 0.14:
-        weights = GREY_BGR if kind < 0.07 else np.array([0.05, 0.15, 0.8])
+    if is_gentle:
+        kind, strength = 1.0, 0.35
+    if kind < 0.22:
+        weights = GREY_BGR if kind < 0.11 else np.array([0.05, 0.15, 0.8])
         image = cv2.transform(image, np.tile(weights, (3, 1)))
-        if kind > 0.1:  # an infrared lamp beside the lens lights what is near
+        if kind > 0.17:  # an infrared lamp beside the lens lights what is near
             lit = tinted(np.asarray(image, np.uint8), np.full(3, random.uniform(1, 1.7)))
             image = tinted(np.asarray(image, np.uint8), np.full(3, random.uniform(0.5, 1)))
             blend(image, lit, np.asarray(cv2.blur(cover, (5, 5)), np.uint8))
@@ -186,7 +191,7 @@ def photographed(bgr: U8, cover: U8, random: Generator) -> U8:
     if random.random() < 0.4:  # uneven light
         field = as_bytes(0.5 * np.exp(random.normal(0, 0.25, (3, 4, 1))).repeat(3, 2))
         image = cv2.multiply(image, cv2.resize(field, bgr.shape[1::-1]), scale=1 / 128)
-    is_dark = random.random() < 0.07
+    is_dark = kind > 0.22 and not is_gentle and random.random() < 0.13
     level = max(float(image[::12, ::12].mean()) / 255, 0.02)
     gain = math.exp(random.normal(0.05, 0.4 * strength)) * (0.3 if is_dark else 1)
     gain = min(max(gain, 0.065 / level), 0.8 / level)

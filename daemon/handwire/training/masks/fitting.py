@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -20,20 +21,27 @@ Loss = Callable[[Tensor, Tensor, Tensor], Tensor]  # of answers, inputs and trut
 WARM_UP_STEPS = 50
 CHECKPOINT_EVERY = 250
 MOMENTUM = 0.9
-BIAS_SIZE = 0.5
+DAMPING = 0.03  # of the mean variance, added to each before whitening
 HAS_BFLOAT16 = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 PRECISION = torch.bfloat16 if HAS_BFLOAT16 else torch.float32
 
 
 @dataclass(frozen=True)
 class Schedule:
-    """The rate falls in a straight line. It is a step's share of each filter's own size."""
+    """The rate falls in a straight line to 0. It is a step's share of each filter's own size."""
 
     steps: int
-    first_rate: float
-    last_rate: float = 0.0
+    rate: float
     seed: int = 0
     compiled: bool = True  # takes a minute and a C++ compiler, and saves more in a long run
+
+
+class _Geometry(NamedTuple):
+    """What a layer's input is like, measured now and then."""
+
+    mean: Tensor
+    whitening: Tensor  # (channels, channels)
+    sizes: Tensor  # of each filter, as it would be for a whitened input
 
 
 def parameters_of(network: Network) -> list[Tensor]:
@@ -42,8 +50,8 @@ def parameters_of(network: Network) -> list[Tensor]:
     return [torch.tensor(part, requires_grad=True) for part in parts]
 
 
-def forward(network: Network, parameters: list[Tensor], inputs: Tensor) -> Tensor:
-    """Return the last layer's answers, computed in the precision of the inputs."""
+def forward(network: Network, parameters: list[Tensor], inputs: Tensor) -> list[Tensor]:
+    """Return the inputs and each layer's output, computed in the precision of the inputs."""
     maps = [inputs]
     for layer, filters, biases in zip(
         network.layers, parameters[::2], parameters[1::2], strict=True
@@ -55,7 +63,7 @@ def forward(network: Network, parameters: list[Tensor], inputs: Tensor) -> Tenso
             added = maps[layer.added]
             output = output + (enlarged(added) if layer.enlarges_added else added)
         maps.append(output.relu() if layer.activation == RELU else output)
-    return maps[-1]
+    return maps
 
 
 def enlarged(maps: Tensor) -> Tensor:
@@ -80,10 +88,6 @@ def fit(
 ) -> Network:
     """Return the trained network. If `checkpoint` exists, training goes on from there."""
     parameters = parameters_of(start)
-    # Batch normalisation is folded in, so filters differ widely in size, and steps must too.
-    sizes = [
-        each.detach().square().mean((1, 2, 3), keepdim=True).sqrt() for each in parameters[::2]
-    ]
     state = {
         "done": torch.tensor(0),
         "parameters": [each.detach() for each in parameters],
@@ -94,17 +98,21 @@ def fit(
         parameters = [each.detach().requires_grad_() for each in state["parameters"]]
 
     def batch_loss(inputs: Tensor, truth: Tensor) -> Tensor:
-        scaled = (inputs.float() / 127.5 - 1).permute(0, 3, 1, 2)
-        answers = forward(start, parameters, scaled.to(PRECISION))
+        scaled = _scaled(inputs)
+        answers = forward(start, parameters, scaled.to(PRECISION))[-1]
         return loss(answers.float(), scaled, truth.permute(0, 3, 1, 2) / 255)
 
     measure = torch.compile(batch_loss) if schedule.compiled else batch_loss
+    geometry: list[_Geometry] = []
     for step in range(int(state["done"]), schedule.steps):
+        if step % CHECKPOINT_EVERY == 0 or not geometry:
+            random = np.random.default_rng([schedule.seed, step, 1])
+            sample = torch.from_numpy(np.concatenate([make_batch(random)[0] for _ in range(3)]))
+            geometry = _geometry(start, state["parameters"], _scaled(sample))
         batch = make_batch(np.random.default_rng([schedule.seed, step]))
         gradients = torch.autograd.grad(measure(*map(torch.from_numpy, batch)), parameters)
-        rate = np.interp(step, (0, schedule.steps), (schedule.first_rate, schedule.last_rate))
-        rate *= min((step + 1) / WARM_UP_STEPS, 1)
-        _descend(state["parameters"], gradients, state["momenta"], sizes, float(rate))
+        rate = schedule.rate * (1 - step / schedule.steps) * min((step + 1) / WARM_UP_STEPS, 1)
+        _descend(state["parameters"], gradients, state["momenta"], geometry, rate)
         state["done"] += 1
         if (step + 1) % CHECKPOINT_EVERY == 0 or step + 1 == schedule.steps:
             with atomic_write(checkpoint) as file:
@@ -118,26 +126,47 @@ def with_parameters(network: Network, parameters: list[Tensor]) -> Network:
     return replace(network, weights=weights.numpy()).check()
 
 
+def _scaled(inputs: Tensor) -> Tensor:
+    return (inputs.float() / 127.5 - 1).permute(0, 3, 1, 2)
+
+
+def _geometry(network: Network, parameters: list[Tensor], inputs: Tensor) -> list[_Geometry]:
+    maps, geometry = forward(network, parameters, inputs), []
+    for layer, filters in zip(network.layers, parameters[::2], strict=True):
+        values = maps[layer.source][..., ::2, ::2].transpose(0, 1).flatten(1)
+        variances, axes = torch.linalg.eigh(values.cov())
+        spreads = (variances.clamp(min=0) + DAMPING * variances.mean()).sqrt()
+        coloured = filters.permute(0, 2, 3, 1) @ (axes * spreads)
+        sizes = coloured.square().mean((1, 2, 3), keepdim=True).sqrt()
+        geometry.append(_Geometry(values.mean(1), axes / spreads, sizes))
+    return geometry
+
+
 def _descend(
     parameters: list[Tensor],
     gradients: tuple[Tensor, ...],
     momenta: list[Tensor],
-    sizes: list[Tensor],
+    geometry: list[_Geometry],
     rate: float,
 ) -> None:
-    """Take a step of Muon (Jordan et al., 2024), which moves equally far in every direction."""
+    """Take a step of Muon (Jordan et al., 2024), which moves equally far in every direction.
+
+    Each layer is stepped as if its input were centred and whitened, which stands in for the batch
+    normalisation that a folded network lacks.
+    """
     length = torch.stack([each.norm() for each in gradients]).norm() + 1e-12
-    for index, (values, momentum) in enumerate(zip(parameters, momenta, strict=True)):
-        gradient = gradients[index] / length
-        direction = gradient.lerp(momentum.lerp_(gradient, 1 - MOMENTUM), MOMENTUM)
-        if index % 2:
-            values -= rate * BIAS_SIZE * direction / (direction.square().mean().sqrt() + 1e-12)
-        else:
-            size = sizes[index // 2]
-            values -= rate * size * _orthogonal((direction * size).flatten(1)).view_as(values)
-            # Without normalisation, nothing else stops a filter from growing.
-            now = values.square().mean((1, 2, 3), keepdim=True).sqrt()
-            values *= (2 * size / (now + 1e-12)).clamp(max=1) if index < len(momenta) - 2 else 1
+    directions = [
+        (gradient / length).lerp(momentum.lerp_(gradient / length, 1 - MOMENTUM), MOMENTUM)
+        for gradient, momentum in zip(gradients, momenta, strict=True)
+    ]
+    for index, (mean, whitening, sizes) in enumerate(geometry):
+        of_filters, of_biases = directions[2 * index].permute(0, 2, 3, 1), directions[2 * index + 1]
+        white = (of_filters - of_biases[:, None, None, None] * mean) @ whitening
+        both = torch.cat([white.flatten(1), of_biases[:, None]], dim=1) * sizes.view(-1, 1)
+        step = rate * sizes.view(-1, 1) * _orthogonal(both)
+        change = step[:, :-1].reshape(white.shape) @ whitening.T
+        parameters[2 * index] -= change.permute(0, 3, 1, 2)
+        parameters[2 * index + 1] -= step[:, -1] - change.sum((1, 2)) @ mean
 
 
 def _orthogonal(matrix: Tensor) -> Tensor:

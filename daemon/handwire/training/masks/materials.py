@@ -11,7 +11,7 @@ from handwire.estimators.forests.segments import find_segments
 from handwire.estimators.joints.crops import Crop, angle_of, extent
 from handwire.result import MASK_VALUES, Side
 from handwire.synthetic.arms import rendered_arm, rendered_leg
-from handwire.training.masks.effects import blend
+from handwire.training.masks.effects import blend, tinted
 from handwire.training.masks.labels import WORN_SETS, FrameLabel, HandLabel
 from handwire_kernels.arrays import F64, U8, Array
 
@@ -96,15 +96,19 @@ class Materials:
     def add_scenery(self, name: str, bgr: U8, hands: U8) -> None:
         self.scenery.setdefault(name, []).append(_shot(_without_hands(bgr, hands)))
 
-    def add_rendered(self, count: int) -> None:
-        """Add this many arms, and half as many legs."""
+    def add_rendered_arms(self, count: int) -> None:
         for seed in range(count):
             bgr, cover, wrist, elbow, length = rendered_arm(seed, 0, RENDERED_SIZE)
             backwards = (elbow - wrist) / np.linalg.norm(elbow - wrist)
             arm = Arm("right", cover * np.uint8(255), wrist, length, backwards)
             self._add_limbs("rendered", bgr, [arm])
-        for seed in range(count // 2):
+
+    def add_rendered_legs(self, count: int, skin_bgr: F64 | None = None) -> None:
+        """Add legs whose mean colour is `skin_bgr`, or of all skin tones."""
+        for seed in range(count):
             bgr, cover = rendered_leg(seed, LIMB_SIZE, WRIST, HAND_PIXELS)
+            if skin_bgr is not None:
+                bgr = tinted(bgr, skin_bgr / bgr[cover].mean(axis=0))
             leg = Limb(np.dstack([bgr, cover * np.uint8(255)]), math.inf)
             self.limbs.setdefault("legs", []).append(leg)
 

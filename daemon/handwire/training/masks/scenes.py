@@ -33,8 +33,9 @@ WORN = {"kitchen": 0.44, "hot3d": 0.48, "holoassist": 0.08}
 FACING = {"hagrid": 0.5, "people": 0.25, "signing": 0.25}
 SCENERY = {"kitchen": 0.33, "hot3d": 0.17, "holoassist": 0.08, "hagrid": 0.3, "cmu": 0.12}
 ARMS = {"kitchen": 0.33, "hot3d": 0.33, "holoassist": 0.1, "hagrid": 0.1, "rendered": 0.14}
-REAL_FRAMES, FACING_FRAMES = 0.44, 0.12  # of scenes; in the rest, arms are pasted
+REAL_FRAMES, FACING_FRAMES = 0.5, 0.12  # of scenes; in the rest, arms are pasted
 GLOVES = 0.2
+GENTLE = 0.3
 HINTED = 0.15
 NO_HINT = 128
 NEIGHBOURS = np.ones((3, 3), np.uint8)
@@ -58,11 +59,20 @@ def compose(materials: Materials, random: Generator) -> tuple[U8, U8]:
     else:
         scene.show_pasted_arms()
     cover = np.asarray(cv2.add(scene.left, scene.right), np.uint8)
-    bgr = effects.photographed(scene.bgr, cover, random)
+    # Gloves in the dark cannot be seen, and a small network wastes itself on trying.
+    is_gentle = scene.has_gloves or random.random() < GENTLE
+    bgr = effects.photographed(scene.bgr, cover, random, is_gentle)
     inputs = np.asarray(cv2.cvtColor(bgr, cv2.COLOR_BGR2BGRA), np.uint8)
     is_hinted = random.random() < HINTED and cover.any()
     inputs[..., 3] = _hint(bgr, cover, random) if is_hinted else NO_HINT
     return inputs, np.asarray(cv2.merge([scene.left, scene.right, scene.along]), np.uint8)
+
+
+def compose_elsewhere(materials: Materials, random: Generator) -> tuple[U8, U8]:
+    """Return a picture of pasted arms, often with feet, in unchanged light; and its truth."""
+    scene = _Scene(materials, random)
+    scene.show_pasted_arms(legs=0.9, gloves=0)
+    return scene.bgr, np.dstack([scene.left, scene.right, scene.along])
 
 
 class _Scene:
@@ -71,6 +81,7 @@ class _Scene:
         self._aspect = ASPECTS[random.integers(len(ASPECTS))]
         self._size = np.array([self._aspect, 1]) / math.sqrt(self._aspect)
         self._to_pixels = (INPUT_WIDTH, INPUT_HEIGHT) / self._size
+        self.has_gloves = False
         self.bgr = np.zeros((*SHAPE, 3), np.uint8)
         self.left, self.right, self.along = np.zeros((3, *SHAPE), np.uint8)
 
@@ -97,6 +108,7 @@ class _Scene:
                 self._add_legs()
             blend(self.bgr, effects.tinted(hands, effects.skin_gains(random)), cover)
         if self._chance(GLOVES):
+            self.has_gloves = True
             glove = cover * (self.along < self._glove_end())
             effects.recolour(self.bgr, glove, any_colour(random), random)
         if self._chance(0.1):
@@ -118,7 +130,7 @@ class _Scene:
         if is_wide and zoom < 2.2 and self._chance(0.2):  # the wearer, talking to them
             self._add_wearer(is_close=self._chance(0.5))
 
-    def show_pasted_arms(self) -> None:
+    def show_pasted_arms(self, legs: float = 0.3, gloves: float = GLOVES) -> None:
         random, is_close = self._random, self._chance(0.33)
         self.bgr = self._scenery()
         if self._chance(0.4):  # a table, a floor or a wall
@@ -130,10 +142,10 @@ class _Scene:
         self._add_things(int(random.integers(4)))
         if self._chance(0.5 if is_close else 0.1):
             self._add_stranger()
-        if not is_close and self._chance(0.3):
+        if not is_close and self._chance(legs):
             self._add_legs()
         if self._chance(0.82):
-            self._add_wearer(is_close)
+            self._add_wearer(is_close, gloves)
         if is_close and self._chance(0.7):  # an enlarged arm is soft, which would give it away
             self.bgr = np.asarray(cv2.GaussianBlur(self.bgr, (3, 3), 0), np.uint8)
 
@@ -212,10 +224,11 @@ class _Scene:
         paint(self.bgr, effects.any_texture(SHAPE, self._random), palette, cover)
         self._hide(cover)
 
-    def _add_wearer(self, is_close: bool) -> None:
+    def _add_wearer(self, is_close: bool, gloves: float = GLOVES) -> None:
         random, (width, height) = self._random, self._size
         length = random.uniform(0.28, 0.8) if is_close else math.exp(random.uniform(-2.5, -1.15))
-        look = self._look(GLOVES, sleeves=0.4)
+        look = self._look(gloves, sleeves=0.4)
+        self.has_gloves = look[1] is not None
         middle, limb = random.normal(0.5, 0.1), self._pick(self._materials.limbs, ARMS)
         for sign in random.permutation([-1, 1]):
             if self._chance(0.17):
