@@ -10,7 +10,7 @@ from handwire.estimators.joints.crops import Crop, crop_around, extent, separati
 from handwire.estimators.joints.landmarks import Landmarks, average, read_landmarks
 from handwire.estimators.joints.lifting import lift
 from handwire.estimators.joints.model import JointModel
-from handwire.estimators.joints.palms import find_palms
+from handwire.estimators.joints.palms import Palm, find_palms, find_palms_in
 from handwire.estimators.joints.search import DETECTOR_AREA, Proposal, Window, search_levels
 from handwire.frame import Intrinsics
 from handwire.support.camera import usual_intrinsics
@@ -19,14 +19,17 @@ from handwire_kernels.arrays import F32, F64, U8
 from handwire_kernels.backend import Backend
 
 SEARCH_EVERY = 3  # frames, while hands are fewer than the maximum
+NEAR_OVER_CROP, NEAR_PIXELS = 1.6, 128
 # Log odds. A palm that is less than sure counts against its hand, and a hand's past counts for it.
-MIN_PALM, SURE_PALM = -0.8, 1.0
-PALM_WEIGHT = 2.0
+MIN_PALM, SURE_PALM = 0.0, 1.8
+PALM_WEIGHT = 1.5
+PRESENCE_BIAS = 2.0  # the landmark network was trained on far more hands than empty crops
 TILE_DOUBT = 0.5  # tiles give the detector many more chances to be wrong
 PROPOSAL_DOUBT = 1.0
 LOYALTY, MAX_PAST = 0.4, 4.0
-HOPELESS = -3.0  # presence at which a second look is not worth its time
-SAME_HAND = 0.3  # see `separation`
+HOPELESS = -2.0  # presence at which a second look is not worth its time
+SURE_SIDE = 2.0
+APART, APART_IF_PAIR, APART_IF_SMALL = 0.38, 0.2, 0.55  # the least `separation` of two hands
 MIN_HAND_PIXELS = 10
 MIN_JOINTS_IN_VIEW = 4
 # For `_misfit`. A crop that stays put adds no jitter, and one that is far off is read again.
@@ -95,13 +98,21 @@ class JointEstimator:
 
         for place, hand in sorted(enumerate(previous.hands), key=lambda each: -each[1].odds):
             self._follow(frame, hand, place)
+        followed = {hand.follows for hand in frame.hands}
+        for place, hand in enumerate(previous.hands):
+            if place not in followed:
+                self._search_near(frame, hand)
         turn, wait = divmod(previous.frames + 1, SEARCH_EVERY)
-        if len(frame.hands) < len(previous.hands) or not wait:
+        if not wait:
+            # Every other search is of the whole frame. Those between look closer at a part of it.
             tiles = [window for windows in levels[1:] for window in windows]
-            if tiles and not wait and turn % 3 == 2:
-                self._search(frame, [tiles[turn // 3 % len(tiles)]], TILE_DOUBT)
+            if turn % 4 == 2 and frame.hands:
+                self._search_near(frame, frame.hands[turn // 4 % len(frame.hands)])
+            elif turn % 4 == 0 and tiles:
+                self._search(frame, [tiles[turn // 4 % len(tiles)]], TILE_DOUBT)
             else:
                 self._search(frame, levels[0], 0)
+        if not wait or len(followed) < len(previous.hands):
             self._try_proposals(frame, proposals)
         return JointEstimate(frame.hands, previous.frames + 1)
 
@@ -119,15 +130,28 @@ class JointEstimator:
     def _search(self, frame: "_Frame", windows: list[Window], doubt: float) -> None:
         if frame.is_full:
             return
-        found = []
-        for left, top, right, bottom in windows:
-            tile = frame.bgr[top:bottom, left:right]
-            for palm in find_palms(self._detector, tile, DETECTOR_AREA, MIN_PALM + doubt):
-                crop = replace(palm, centre=palm.centre + np.array([left, top])).crop
-                found.append((palm.score - doubt, crop))
-        found = [each for each in found if not frame.explains(each[1])]
-        for score, crop in sorted(found, key=lambda each: -each[0])[: frame.max_hands + 1]:
-            self._try(frame, crop, PALM_WEIGHT * max(SURE_PALM - score, 0))
+        palms = [
+            replace(palm, score=palm.score - doubt, centre=palm.centre + np.array([left, top]))
+            for left, top, right, bottom in windows
+            for palm in find_palms(
+                self._detector, frame.bgr[top:bottom, left:right], DETECTOR_AREA, MIN_PALM + doubt
+            )
+        ]
+        self._try_palms(frame, palms)
+
+    def _search_near(self, frame: "_Frame", hand: JointHand) -> None:
+        """Look closely for a hand that has just been lost, or for one that touches this one."""
+        if not frame.is_full:
+            around = crop_around(hand.keypoints)
+            view = Crop(around.x, around.y, NEAR_OVER_CROP * around.size)
+            palms = find_palms_in(self._detector, frame.bgr, view, NEAR_PIXELS, MIN_PALM)
+            self._try_palms(frame, palms)
+
+    def _try_palms(self, frame: "_Frame", palms: list[Palm]) -> None:
+        unexplained = [palm for palm in palms if not frame.explains(palm.crop)]
+        unexplained.sort(key=lambda palm: -palm.score)
+        for palm in unexplained[: frame.max_hands - len(frame.hands) + 1]:
+            self._try(frame, palm.crop, PALM_WEIGHT * max(SURE_PALM - palm.score, 0))
 
     def _try_proposals(self, frame: "_Frame", proposals: Sequence[Proposal]) -> None:
         for proposal in proposals:
@@ -153,7 +177,7 @@ class JointEstimator:
     def _add(
         self, frame: "_Frame", seen: Landmarks, odds: float, crop: Crop, follows: int | None
     ) -> None:
-        keypoints = seen.points[:, :2]
+        keypoints, odds = seen.points[:, :2], odds - PRESENCE_BIAS
         in_view = ((keypoints >= 0) & (keypoints < frame.bgr.shape[1::-1])).all(axis=1)
         if (
             odds >= self._min_odds
@@ -182,18 +206,20 @@ class _Frame:
         return len(self.hands) >= self.max_hands
 
     def has(self, seen: Landmarks) -> bool:
-        """Whether this is one of the hands already found."""
-        # Two hands of one side cannot be as close as a pair that hold each other.
-        return any(
-            separation(seen.points, hand.keypoints)
-            < SAME_HAND * (1.4 if seen.leftness * hand.leftness > 0 else 1)
-            for hand in self.hands
-        )
+        """Whether this is one of the hands already found, or a finger of one."""
+        for hand in self.hands:
+            # A left and a right hand can be pressed together; two of one side cannot.
+            is_pair = seen.leftness * hand.leftness < -(SURE_SIDE**2)
+            is_small = extent(seen.points) < 0.6 * extent(hand.keypoints)
+            limit = APART_IF_SMALL if is_small else APART_IF_PAIR if is_pair else APART
+            if separation(seen.points, hand.keypoints) < limit:
+                return True
+        return False
 
     def explains(self, crop: Crop) -> bool:
         """Whether the crop is centred on one of the hands already found."""
         known = (crop_around(hand.keypoints) for hand in self.hands)
-        return any(math.hypot(crop.x - at.x, crop.y - at.y) < 0.16 * at.size for at in known)
+        return any(math.hypot(crop.x - at.x, crop.y - at.y) < 0.09 * at.size for at in known)
 
 
 def _misfit(used: Crop, fitting: Crop) -> float:

@@ -64,12 +64,28 @@ def find_palms(network: RunNetwork, bgr: U8, area: int, min_score: float) -> lis
     return _merged(np.concatenate(found))
 
 
+def find_palms_in(
+    network: RunNetwork, bgr: U8, view: Crop, pixels: int, min_score: float
+) -> list[Palm]:
+    """Return the palms in one square of the frame, which the detector sees `pixels` wide."""
+    turn = view.axes[:2, :2]
+    return [
+        Palm(
+            palm.score,
+            ((palm.centre + 0.5) / pixels - 0.5) @ turn * view.size + (view.x, view.y),
+            palm.size * view.size / pixels,
+            palm.direction @ turn,
+        )
+        for palm in find_palms(network, view.cut(bgr, pixels), pixels**2, min_score)
+    ]
+
+
 def _merged(anchors: F64) -> list[Palm]:
     """Average the anchors that point at one palm."""
     palms: list[Palm] = []
     while len(anchors) and len(palms) < MAX_PALMS:
         best = anchors[anchors[:, 0].argmax()]
-        same = np.linalg.norm(anchors[:, 1:3] - best[1:3], axis=1) < 0.5 * best[3]
+        same = np.linalg.norm(anchors[:, 1:3] - best[1:3], axis=1) < 0.3 * best[3]
         mean = np.average(anchors[same], 0, np.exp(np.minimum(anchors[same, 0], 1)))
         palms.append(Palm(best[0], mean[1:3] - 0.5, mean[3], mean[6:8] - mean[4:6]))
         anchors = anchors[~same]

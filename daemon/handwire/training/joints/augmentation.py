@@ -5,7 +5,8 @@ from functools import cache
 import cv2
 import numpy as np
 
-from handwire.estimators.joints.crops import extent
+from handwire.estimators.joints.crops import crop_around, extent
+from handwire.training.joints.examples import Example
 from handwire_kernels.arrays import F64, U8, Array
 
 LEVELS = np.linspace(0, 1, 256)[:, None]
@@ -37,6 +38,37 @@ def degraded(picture: U8, hands: F64, clutter: U8, random: np.random.Generator) 
         quality = [cv2.IMWRITE_JPEG_QUALITY, int(random.integers(20, 70))]
         image = np.asarray(cv2.imdecode(cv2.imencode(".jpg", image, quality)[1], cv2.IMREAD_COLOR))
     return image
+
+
+def paired(example: Example, hand: int, random: np.random.Generator) -> Example:
+    """Return a picture of that hand and its mirror image, side by side as if pressed together.
+
+    The teachers label few hands that touch. The first of the two is the given one.
+    """
+    points = example.points[hand]
+    angle = crop_around(points).angle + random.normal(0, 0.25) + np.pi * random.integers(2)
+    normal = np.array([np.cos(angle), np.sin(angle)])
+    offset = np.quantile(points[:, :2] @ normal, 0.9) + random.uniform(0.02, 0.16) * extent(points)
+    reflection = np.column_stack([np.eye(2) - 2 * np.outer(normal, normal), 2 * offset * normal])
+    height, width = example.bgr.shape[:2]
+    image = cv2.warpAffine(
+        example.bgr, reflection, (width, height), borderMode=cv2.BORDER_REPLICATE
+    )
+    is_kept = np.arange(width) * normal[0] < offset - np.arange(height)[:, None] * normal[1]
+    cv2.copyTo(example.bgr, is_kept.view(np.uint8), image)
+    twin, twin_shape = points.copy(), example.shapes_m[hand].copy()
+    twin[:, :2] = points[:, :2] @ reflection[:, :2] + reflection[:, 2]
+    twin_shape[:, :2] = twin_shape[:, :2] @ reflection[:, :2]
+    middle = twin[:, :2].mean(axis=0)
+    count = 2 if ((middle > 0) & (middle < (width, height))).all() else 1
+    return Example(
+        np.asarray(image, np.uint8),
+        np.stack([points, twin])[:count],
+        np.stack([example.shapes_m[hand], twin_shape])[:count],
+        np.abs(example.is_left[hand] - np.arange(count)),
+        example.doubt[[hand] * count],
+        is_complete=example.is_complete and len(example.points) == 1,
+    )
 
 
 @cache

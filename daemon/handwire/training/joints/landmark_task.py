@@ -9,8 +9,8 @@ from torch.nn import functional
 
 from handwire.estimators.joints.crops import Crop, crop_around, extent
 from handwire.estimators.joints.landmarks import RunNetwork
-from handwire.estimators.joints.palms import find_palms
-from handwire.training.joints.augmentation import degraded
+from handwire.estimators.joints.palms import find_palms_in
+from handwire.training.joints.augmentation import degraded, paired
 from handwire.training.joints.examples import Example
 from handwire.training.joints.fitting import Tensor
 from handwire_kernels.arrays import F64, U8, Array
@@ -52,6 +52,8 @@ class LandmarkBatches:
         return [np.stack(column) for column in zip(*samples, strict=True)]
 
     def _hand(self, example: Example, hand: int, random: np.random.Generator) -> list[Array]:
+        if random.random() < 0.12:
+            example, hand = paired(example, hand, random), 0
         # A followed hand's crop is nearly right, a detected one's less so, a mask's only roughly.
         looseness = random.choice([1.0, 2.0, 4.0], p=[0.62, 0.27, 0.11])
         crop = _disturbed(crop_around(example.points[hand]), looseness, random)
@@ -89,19 +91,15 @@ class LandmarkBatches:
 
 def _decoys(examples: list[Example], detector: RunNetwork) -> list[tuple[Example, Crop]]:
     """Return the crops, with no hand in them, that the detector offers in random views."""
-    random, pixels = np.random.default_rng(0), 160
+    random = np.random.default_rng(0)
     decoys = []
     for index in random.integers(0, len(examples) or 1, min(DECOY_SEARCHES, 8 * len(examples))):
         example = examples[index]
         height, width = example.bgr.shape[:2]
         x, y, size = random.uniform(0.25, (0.75, 0.75, 1.0)) * (width, height, max(width, height))
         view = Crop(x, y, size, random.uniform(-np.pi, np.pi))
-        for palm in find_palms(detector, view.cut(example.bgr, pixels), pixels**2, -1.5)[:3]:
-            found = palm.crop
-            x, y, _ = view.to_source(np.array([found.x, found.y, 0]) / pixels - 0.5)
-            crop = Crop(x, y, found.size * size / pixels, found.angle + view.angle)
-            if _is_empty(crop, example):
-                decoys.append((example, crop))
+        palms = find_palms_in(detector, example.bgr, view, 160, min_score=-1.5)[:3]
+        decoys += [(example, palm.crop) for palm in palms if _is_empty(palm.crop, example)]
     return decoys
 
 

@@ -7,7 +7,7 @@ from torch.nn import functional
 
 from handwire.estimators.joints.crops import WRIST, Crop, crop_around
 from handwire.estimators.joints.palms import ANCHOR_VALUES, CROP_OVER_PALM
-from handwire.training.joints.augmentation import degraded
+from handwire.training.joints.augmentation import degraded, paired
 from handwire.training.joints.fitting import Tensor
 from handwire.training.joints.landmark_task import Weighted
 from handwire_kernels.arrays import F64, Array
@@ -37,6 +37,8 @@ class PalmBatches:
 
     def _sample(self, index: int, random: np.random.Generator) -> list[Array]:
         example = self._examples[index]
+        if len(example.points) and random.random() < 0.15:
+            example = paired(example, int(random.integers(len(example.points))), random)
         height, width = example.bgr.shape[:2]
         size = max(height, width) * random.uniform(0.3, 1.1)
         centre = random.uniform(0.25, 0.75, 2) * (width, height)
@@ -75,6 +77,7 @@ def palm_loss(outputs: list[Tensor], palms: Tensor, is_complete: Tensor) -> Tens
     distance = (palms[..., :2] - cells).norm(dim=-1)
     is_inside = ((palms[..., :2] > 0) & (palms[..., :2] < PIXELS)).all(-1)
     is_near = exists & is_inside & (distance < 0.5 * size + 0.75 * strides)
+    is_near &= distance <= torch.where(exists, distance, torch.inf).amin(1, keepdim=True)
     is_far = (~exists | (distance > 0.9 * size + strides)).all(1)
 
     origins = torch.cat([cells, torch.zeros(len(cells), 1), cells, cells], dim=1)

@@ -29,7 +29,7 @@ SHARES = {
 SCHEDULES = {
     "detector": Schedule(2400, 1e-3, frozen_layers=18),
     "fast": Schedule(6000, 5e-4, frozen_layers=10),
-    "best": Schedule(5000, 4e-4, frozen_layers=12),
+    "best": Schedule(4000, 3e-4, frozen_layers=12),
 }
 
 
