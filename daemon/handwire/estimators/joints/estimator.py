@@ -21,9 +21,9 @@ from handwire_kernels.backend import Backend
 SEARCH_EVERY = 3  # frames, while hands are fewer than the maximum
 NEAR_OVER_CROP, NEAR_PIXELS = 1.6, 128
 # Log odds. A palm that is less than sure counts against its hand, and a hand's past counts for it.
-MIN_PALM, SURE_PALM = 0.0, 1.8
-PALM_WEIGHT = 1.5
-PRESENCE_BIAS = 2.0  # the landmark network was trained on far more hands than empty crops
+MIN_PALM, SURE_PALM = -0.4, 1.2
+PALM_WEIGHT = 2.0
+PRESENCE_BIAS = 1.5  # the landmark network was trained on far more hands than empty crops
 TILE_DOUBT = 0.5  # tiles give the detector many more chances to be wrong
 PROPOSAL_DOUBT = 1.0
 LOYALTY, MAX_PAST = 0.4, 4.0

@@ -31,6 +31,9 @@ class Schedule:
     rate: float = 6e-4  # of each filter's own size, since the batch norm is folded in
     frozen_layers: int = 0
     pull: float = 0.15  # towards the starting weights, which knew more people than our data has
+    # The share of the change that the result keeps. Going only part of the way loses less of what
+    # the starting weights knew.
+    kept: float = 1.0
     seed: int = 0
 
 
@@ -163,4 +166,5 @@ def fit(
             with atomic_write(checkpoint) as file:
                 torch.save({"done": step} | {k: v.state_dict() for k, v in parts.items()}, file)
         progress(checkpoint.name.partition(".")[0], step, schedule.steps)
-    return mean.network()
+    change = mean.network().weights - start.weights
+    return replace(start, weights=start.weights + np.float32(schedule.kept) * change)

@@ -13,6 +13,7 @@ from handwire.training.joints.clutter import clutter
 from handwire.training.joints.corpus import label_corpus, load_corpus
 from handwire.training.joints.fitting import Schedule
 from handwire.training.joints.recipe import train_joints
+from handwire.training.joints.rendered import rendered_hands
 from handwire.training.joints.teacher import Teacher
 
 SHARES = {
@@ -24,12 +25,13 @@ SHARES = {
     "holoassist": 0.07,
     "kitchen": 0.16,
     "hot3d": 0.33,
-    "clutter": 0.08,
+    "clutter": 0.06,
+    "rendered": 0.18,
 }
 SCHEDULES = {
-    "detector": Schedule(2400, 1e-3, frozen_layers=18),
-    "fast": Schedule(6000, 5e-4, frozen_layers=10),
-    "best": Schedule(4000, 3e-4, frozen_layers=12),
+    "detector": Schedule(3400, 1e-3, frozen_layers=18, kept=0.55),
+    "fast": Schedule(8000, 5e-4, frozen_layers=10, kept=0.75),
+    "best": Schedule(4500, 3e-4, frozen_layers=12, kept=0.75),
 }
 
 
@@ -50,6 +52,8 @@ def rebuild(
         fast, best = (mediapipe.landmark_network(modules, name) for name in ("lite", "full"))
         model = JointModel(mediapipe.palm_network(modules, "lite"), fast, best)
     corpus = load_corpus(work / "labels", held_out=False) | {"clutter": clutter(400)}
+    backgrounds = [each.bgr for each in corpus["clutter"][:100] + corpus["people"]]
+    corpus["rendered"] = rendered_hands(2000, backgrounds)
     sets = [(SHARES[name], examples) for name, examples in corpus.items()]
     schedules = {name: replace(schedule, seed=seed) for name, schedule in SCHEDULES.items()}
     model = train_joints(model, sets, schedules, work, _report)
