@@ -30,8 +30,8 @@ SHARES = {
 }
 SCHEDULES = {
     "detector": Schedule(3400, 1e-3, frozen_layers=18, kept=0.55),
-    "fast": Schedule(8000, 5e-4, frozen_layers=10, kept=0.75),
-    "best": Schedule(4500, 3e-4, frozen_layers=12, kept=0.75),
+    "fast": Schedule(11000, 5e-4, frozen_layers=10, kept=0.75),
+    "best": Schedule(6000, 3e-4, frozen_layers=12, kept=0.75),
 }
 
 
@@ -53,7 +53,7 @@ def rebuild(
         model = JointModel(mediapipe.palm_network(modules, "lite"), fast, best)
     corpus = load_corpus(work / "labels", held_out=False) | {"clutter": clutter(400)}
     backgrounds = [each.bgr for each in corpus["clutter"][:100] + corpus["people"]]
-    corpus["rendered"] = rendered_hands(2000, backgrounds)
+    corpus["rendered"] = rendered_hands(3000, backgrounds)
     sets = [(SHARES[name], examples) for name, examples in corpus.items()]
     schedules = {name: replace(schedule, seed=seed) for name, schedule in SCHEDULES.items()}
     model = train_joints(model, sets, schedules, work, _report)

@@ -11,7 +11,7 @@ from handwire.support.camera import to_pixels
 from handwire.synthetic.arms import _lit
 from handwire.synthetic.gestures import random_angles
 from handwire.synthetic.hand import Shape, articulate, flesh, forearm, placed
-from handwire.synthetic.render import FAR_MM, draw_capsules
+from handwire.synthetic.render import FAR_MM, draw_capsules, shade
 from handwire.training.joints.examples import Example
 from handwire_kernels.arrays import U8
 
@@ -40,7 +40,10 @@ def _example(background: U8, random: np.random.Generator) -> Example:
     depth_mm, cover = np.full((SIDE, SIDE), FAR_MM, np.float32), np.zeros((SIDE, SIDE), np.uint8)
     draw_capsules(capsules, 1, camera, depth_mm, cover)
     bgr = cv2.resize(background, (SIDE, SIDE))
-    cv2.copyTo(_lit(depth_mm, cover > 0, pixel_mm, random), cover, bgr)
+    skin = _lit(depth_mm, cover > 0, pixel_mm, random)
+    cv2.copyTo(skin, cover, bgr)
+    if random.random() < 0.35:  # flat light, in which only the outline tells the palm from the back
+        shade(depth_mm, cover, np.tile(skin[cover > 0].max(axis=0), (2, 1)) * 1.0, camera[0], bgr)
     depths = (joints[:, 2] - joints[0, 2]) / pixel_mm / POINT_DEPTH_GAIN
     return Example(
         np.asarray(cv2.GaussianBlur(bgr, (0, 0), random.uniform(0.5, 1.1)), np.uint8),
