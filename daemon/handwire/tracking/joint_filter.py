@@ -10,7 +10,7 @@ from handwire_kernels.arrays import F64
 
 # For `OneEuro`: hertz for each metre a second, and the speed of noise.
 JOINT_FILTER = (65.0, 0.12)
-KEYPOINT_FILTER = (300.0, 0.05)
+KEYPOINT_FILTER = (600.0, 0.05)
 DISTANCE_FILTER = (12.0, 0.4)
 
 

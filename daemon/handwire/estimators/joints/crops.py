@@ -59,7 +59,7 @@ class Crop:
     def cut(self, bgr: U8, pixels: int, border: int = cv2.BORDER_REPLICATE) -> U8:
         """Return the crop as a square picture. `border` says what lies beyond the frame."""
         # Sampling a large hand at single points would alias, and the landmarks would shake.
-        side = 2 * pixels if self.size > 2 * pixels else pixels
+        side = 2 * pixels if self.size > 3 * pixels else pixels
         matrix = np.empty((2, 3))
         matrix[:, :2] = self.spans[:2, :2].T / side
         matrix[:, 2] = (self.x, self.y) - matrix[:, :2].sum(axis=1) * (side - 1) / 2
