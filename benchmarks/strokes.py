@@ -51,7 +51,7 @@ def main(gloves: bool = False, early: bool = False, only: str = ""):
     """Learns from frames 0 to 60, and scores the later ones (or, for development, 30 and 60)."""
     bases, rows, totals = fold_models(), [], []
     for index, (clip, examples) in enumerate(by_video("kitchen", len("_000000")).items()):
-        if not re.search(only, clip):
+        if clip not in bases or not re.search(only, clip):
             continue
         if gloves:
             examples = [gloved(each, GLOVES_BGR[index % len(GLOVES_BGR)]) for each in examples]

@@ -108,6 +108,13 @@ def test_a_forearm_of_the_wrong_side_is_no_second_hand():
     assert len(find_regions(logits, NO_HANDS, WARY_CONFIDENCE).regions) == 1
 
 
+def test_a_hand_beyond_the_other_arm_joins_its_forearm():
+    logits = logits_of(((45, 72), (60, 75), -3), ((20, 33), (60, 75), -3))
+    logits[2, 45:] = -4
+    [region] = find_regions(logits, NO_HANDS, WARY_CONFIDENCE).regions
+    assert 20 <= region.y < 33
+
+
 def test_a_doubtful_hand_counts_only_if_it_is_expected():
     box = ((20, 40), (20, 50), 4)
     doubtful = logits_of(box)

@@ -19,12 +19,14 @@ from handwire_kernels.subroutine import subroutine
 MIN_PIECE_CELLS = 6
 MIN_HAND_CELLS = 20  # about 0.2% of the frame
 MIN_CONFIDENCE = 0.7
-WARY_CONFIDENCE = 0.87  # for a new hand in a scene that the model has not been shown
+WARY_CONFIDENCE = 0.8  # for a new hand in a scene that the model has not been shown
 MIN_OVERLAP = 0.3  # with a hand of the last frame, for a group not to be new
 SURE_SIDE = 1.5  # logit
 MEMORY = 2.0  # the logit that a cell gets from its side a frame ago, where two hands may touch
 MIN_SECOND_SIDE = 0.1  # of a piece, for it to be two hands that touch
+MIN_HAND_SHARE = 0.1  # of a piece, for it to be more than a forearm
 JOINING_CELLS = 6  # bridges a bracelet or a held tool
+CROSSING_CELLS = 16  # bridges the other arm, between a hand and a forearm that has none
 
 LEANS_RIGHT = 3  # a further column of the runs: a run ends where this changes
 # What is summed over the cells of a run, and so of a blob, a piece or a group.
@@ -201,22 +203,29 @@ def _joined(runs: I64, sums: F64, pieces: I64) -> tuple[I64, F64]:
     groups, leftness = np.empty(len(runs), np.int64), np.empty(len(runs), np.float64)
     for run in range(len(runs)):
         groups[run] = -1
-    count, near = 0, JOINING_CELLS
+    count, has_hand = 0, np.empty(len(runs), np.bool_)
     for piece in _largest_first(totals):
         own = totals[piece, LEFTNESS] / totals[piece, AREA]
         group, leftness[count] = count, own
+        hand_cells = totals[piece, LEFT_HAND] + totals[piece, RIGHT_HAND]
+        is_hand = has_hand[count] = hand_cells >= MIN_HAND_SHARE * totals[piece, AREA]
         for run in range(len(runs)):
             if pieces[run] != piece:
                 continue
-            for other in range(first_within(runs, run, near), len(runs)):
-                if runs[other, ROW] > runs[run, ROW] + near:
+            for other in range(first_within(runs, run, CROSSING_CELLS), len(runs)):
+                if runs[other, ROW] > runs[run, ROW] + CROSSING_CELLS:
                     break
                 is_better = 0 <= groups[other] < group and leftness[groups[other]] * own > 0
-                if is_better and are_within(runs, run, other, near):
-                    group = groups[other]
+                if is_better:
+                    is_rest = has_hand[groups[other]] != is_hand
+                    near = CROSSING_CELLS if is_rest else JOINING_CELLS
+                    is_level = abs(runs[other, ROW] - runs[run, ROW]) <= near
+                    if is_level and are_within(runs, run, other, near):
+                        group = groups[other]
         for run in range(len(runs)):
             if pieces[run] == piece:
                 groups[run] = group
+        has_hand[group] |= is_hand
         count += group == count
     return groups, leftness
 

@@ -36,8 +36,8 @@ from handwire_kernels.network_layout import Network
 SIZE = (INPUT_WIDTH, INPUT_HEIGHT)
 WORKERS = 2  # fixed, so that the result does not depend on the machine
 FRAMES_A_WORKER = 2  # in one step
-STEPS_A_FRAME = 30
-MAX_STEPS = 550
+STEPS_A_FRAME = 38
+MAX_STEPS = 690
 RATE = 0.015  # as a share of each layer's typical weight
 UNHINTED = 0.15  # of steps, so that the network does not lean on the forests alone
 ELSEWHERE = 0.2  # the share of frames that are made up

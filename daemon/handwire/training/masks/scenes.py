@@ -33,7 +33,9 @@ WORN = {"kitchen": 0.44, "hot3d": 0.48, "holoassist": 0.08}
 FACING = {"hagrid": 0.5, "people": 0.25, "signing": 0.25}
 SCENERY = {"kitchen": 0.33, "hot3d": 0.17, "holoassist": 0.08, "hagrid": 0.3, "cmu": 0.12}
 ARMS = {"kitchen": 0.33, "hot3d": 0.33, "holoassist": 0.1, "hagrid": 0.1, "rendered": 0.14}
-REAL_FRAMES, FACING_FRAMES = 0.5, 0.12  # of scenes; in the rest, arms are pasted
+REAL_FRAMES, FACING_FRAMES = 0.43, 0.12  # of scenes; in the rest, arms are pasted
+CLOSE_UPS = 0.52  # of pasted scenes: a narrow lens, with large hands cut off by the edge
+CROSSED = 0.35  # of the other pasted scenes
 GLOVES = 0.2
 GENTLE = 0.3
 HINTED = 0.15
@@ -88,7 +90,7 @@ class _Scene:
     def show_worn_frame(self) -> None:
         random, shot = self._random, self._pick(self._materials.worn, WORN)
         assert shot.truth is not None
-        zoom = 1 + 0.9 * random.random() ** 2.5
+        zoom = 1 + 1.4 * random.random() ** 3
         # Mostly the bottom edge stays in view, since arms come from there.
         place = (
             0.5 + 0.5 * random.uniform(-1, 1) * random.random(),
@@ -131,7 +133,7 @@ class _Scene:
             self._add_wearer(is_close=self._chance(0.5))
 
     def show_pasted_arms(self, legs: float = 0.3, gloves: float = GLOVES) -> None:
-        random, is_close = self._random, self._chance(0.33)
+        random, is_close = self._random, self._chance(CLOSE_UPS)
         self.bgr = self._scenery()
         if self._chance(0.4):  # a table, a floor or a wall
             border = effects.thing_border(random.uniform(1.2, 3), random) + self._anywhere()
@@ -226,23 +228,35 @@ class _Scene:
 
     def _add_wearer(self, is_close: bool, gloves: float = GLOVES) -> None:
         random, (width, height) = self._random, self._size
-        length = random.uniform(0.28, 0.8) if is_close else math.exp(random.uniform(-2.5, -1.15))
+        length = random.uniform(0.28, 0.95) if is_close else math.exp(random.uniform(-2.5, -1.15))
         look = self._look(gloves, sleeves=0.4)
         self.has_gloves = look[1] is not None
         middle, limb = random.normal(0.5, 0.1), self._pick(self._materials.limbs, ARMS)
+        is_crossed = not is_close and self._chance(CROSSED)
+        if is_crossed:
+            length, crossing = random.uniform(0.13, 0.3), random.uniform(0.8, 2.2)
         for sign in random.permutation([-1, 1]):
-            if self._chance(0.17):
+            if not is_crossed and self._chance(0.17):
                 continue
             limb = self._pick(self._materials.limbs, ARMS) if self._chance(0.6) else limb
-            x = (middle + sign * random.normal(0.17, 0.14)) * width
-            reach = random.uniform(-0.65, 0.6 if is_close else 3) * length
+            x = (middle + sign * random.normal(0.26 if is_close else 0.17, 0.15)) * width
+            reach = length * (
+                0.6 - 1.3 * random.random() ** 0.7 if is_close else random.uniform(-0.65, 3)
+            )
             wrist = np.array([x, height - min(reach, random.uniform(0.5, 0.8) * height)])
             shoulder = (
                 (middle + sign * random.uniform(0.2, 0.6)) * width,
                 height + 0.4 + length / 2,
             )
             angle = math.atan2(wrist[0] - shoulder[0], shoulder[1] - wrist[1])
-            angle += random.normal(0, 0.22)
+            angle += random.normal(0, 0.35 if is_close else 0.22)
+            if is_crossed:  # the arms meet at one point, which lies near their wrists
+                angle = -sign * random.uniform(0.35, 0.9)
+                beyond = rotation(angle) @ (0, -length * random.uniform(-0.5, 0.9))
+                wrist = (
+                    np.array([middle * width, height - min(crossing * length, 0.5 * height)])
+                    + beyond
+                )
             cover = self._paste(limb, wrist, length * random.uniform(0.88, 1.12), angle, sign, look)
             own = self.right if sign > 0 else self.left
             cv2.max(own, cover, own)
