@@ -22,7 +22,9 @@ DOUBT = 0.04  # its joints are exact, but not quite where the teachers put a rea
 def rendered_hands(count: int, backgrounds: Sequence[U8], seed: int = 0) -> list[Example]:
     """Return pictures of one right hand each, in front of pictures that have none."""
     random = np.random.default_rng(seed)
-    return [_example(backgrounds[random.integers(len(backgrounds))], random) for _ in range(count)]
+    return [
+        _example(backgrounds[int(random.integers(len(backgrounds)))], random) for _ in range(count)
+    ]
 
 
 def _example(background: U8, random: np.random.Generator) -> Example:
@@ -39,7 +41,7 @@ def _example(background: U8, random: np.random.Generator) -> Example:
     camera = (distance_mm / pixel_mm, distance_mm / pixel_mm, SIDE / 2, SIDE / 2)
     depth_mm, cover = np.full((SIDE, SIDE), FAR_MM, np.float32), np.zeros((SIDE, SIDE), np.uint8)
     draw_capsules(capsules, 1, camera, depth_mm, cover)
-    bgr = cv2.resize(background, (SIDE, SIDE))
+    bgr = np.asarray(cv2.resize(background, (SIDE, SIDE)), np.uint8)
     skin = _lit(depth_mm, cover > 0, pixel_mm, random)
     cv2.copyTo(skin, cover, bgr)
     if random.random() < 0.35:  # flat light, in which only the outline tells the palm from the back
