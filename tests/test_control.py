@@ -42,7 +42,7 @@ def test_status_describes_streams_and_is_a_health_check(serve, endpoint, control
         21,
         "cpu",
     )
-    assert report["models"] == {"color": "shipped", "pose": "shipped"}
+    assert report["models"].items() >= {"color": "shipped", "pose": "shipped"}.items()
     assert 0 < report["latency_ms"]["p50"] <= report["latency_ms"]["p99"]
 
 
@@ -52,7 +52,7 @@ def test_a_model_is_swapped_with_no_frame_lost(
     same = tmp_path / "same.npz"
     save_model(replace(color_model), same)
     (tmp_path / "junk.npz").write_text("junk")
-    serve("generated:", "--speed", 0.3)
+    serve("generated:", "--speed", 0.3, "--estimate", "masks", "--view", "worn")
     with Client(endpoint, timeout_s=30) as client:
         results = [client.receive()]
         for path, cause in [
@@ -70,10 +70,10 @@ def test_a_model_is_swapped_with_no_frame_lost(
         while results[-1].hands:
             results.append(client.receive())
     assert not any(each.missed or each.restarted for each in results)
-    assert control.streams()["generated"]["models"] == {"color": "blind.npz"}
+    assert control.streams()["generated"]["models"]["color"] == "blind.npz"
     assert "color: blind.npz" in succeed("status", "--connect", endpoint)
     succeed("swap", "--shipped", "--connect", endpoint)
-    assert control.streams()["generated"]["models"] == {"color": "shipped"}
+    assert control.streams()["generated"]["models"]["color"] == "shipped"
     with Client(endpoint, timeout_s=30) as client:
         assert len(client.receive().hands) == 2
 

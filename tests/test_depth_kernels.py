@@ -8,6 +8,7 @@ import pytest
 
 from handwire.estimators.depth import views as geometry
 from handwire.estimators.depth.detection import detect, seed_views
+from handwire.support.camera import to_pixels
 from handwire.synthetic.rooms import random_rooms
 from handwire.training.depth.detector import true_views
 from handwire_kernels.cpu.depth import DepthKernels
@@ -54,7 +55,7 @@ def test_seeds_are_on_a_bump_and_not_on_a_tilted_plane(backend):
     bumped = plane.copy()
     bumped[65:85, 90:110] -= 60
     seeds = seed_views(backend.depth_kernel(), np.stack([plane, bumped]), CAMERA)
-    pixels = geometry.to_pixels(seeds["centre"], CAMERA)
+    pixels = to_pixels(seeds["centre"], CAMERA)
     inner = np.abs(pixels - (100, 75)).max(axis=1) < 35
     assert set(seeds["frame"][inner]) == {1}
     assert np.abs(pixels[inner] - (100, 75)).max() <= 10

@@ -2,16 +2,13 @@ import functools
 import http.server
 import os
 import shutil
-import socket
 import subprocess
 import sys
 import threading
 
-import cv2
 import pytest
-from pythonosc.osc_message import OscMessage
 
-from helpers import ROOT, succeed
+from helpers import ROOT
 
 EXAMPLES = ROOT / "clients/examples"
 ALL = ["--every-frame", "--wait-for", 1]
@@ -32,49 +29,29 @@ def test_print_hands(serve, endpoint):
     not all(map(shutil.which, ("Xvfb", "xdotool"))), reason="needs Xvfb and xdotool"
 )
 @pytest.mark.parametrize(("frames", "has_pinched"), [(12, False), (75, True)])
-def test_only_a_pinch_moves_the_pointer(serve, endpoint, frames, has_pinched):
+def test_the_pointer_follows_the_hand_and_only_a_pinch_clicks(
+    serve, endpoint, tmp_path, frames, has_pinched
+):
+    # A wrapper notes each call on its way to the real program.
+    wrapper = f'#!/bin/sh\necho "$1" >> {tmp_path}/calls\nexec {shutil.which("xdotool")} "$@"'
+    (tmp_path / "xdotool").write_text(wrapper)
+    (tmp_path / "xdotool").chmod(0o755)
     command = ["Xvfb", "-displayfd", "1", "-noreset", "-nolisten", "tcp"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as screen:
         try:
             environment = os.environ | {"DISPLAY": f":{screen.stdout.readline().strip()}"}
+            environment["PATH"] = f"{tmp_path}:{environment['PATH']}"
             where = functools.partial(subprocess.check_output, ["xdotool", "getmouselocation"])
             before = where(env=environment)
-            serve(f"generated-depth:{frames}", *ALL)
+            serve(f"generated:{frames}", *ALL)
             example("pinch_pointer.py", endpoint, env=environment)
-            assert (where(env=environment) != before) == has_pinched
+            assert where(env=environment) != before
+            assert ("mousedown" in (tmp_path / "calls").read_text()) == has_pinched
         finally:
             screen.terminate()
 
 
-def test_osc(serve, endpoint):
-    serve("generated-depth:1", *ALL)
-    with socket.socket(type=socket.SOCK_DGRAM) as receiver:
-        receiver.bind(("127.0.0.1", 0))
-        receiver.settimeout(5)
-        example("osc.py", receiver.getsockname()[1], endpoint)
-        sent = {
-            each.address: each.params
-            for each in (OscMessage(receiver.recv(999)) for _ in range(10))
-        }
-    assert sent["/hands/left/centre"][0] < 0.5 < sent["/hands/right/centre"][0]
-    assert (sent["/hands/left/present"], len(sent["/hands/right/joints"])) == ([1], 63)
-
-
-def test_hand_use_tells_a_moving_hand_from_a_still_one(serve, start, endpoint, scene, tmp_path):
-    (tmp_path / "day").mkdir()
-    still = scene.color(0.0)[0]
-    for index in range(20):
-        still[:, 320:] = scene.color(index / 5)[0][:, 320:]
-        cv2.imwrite(tmp_path / f"day/{index}.jpg", still)
-    serve(tmp_path / "day", "--fps", 30, *ALL)
-    succeed("record", tmp_path / "day.mcap", "--connect", endpoint)
-    start("replay", tmp_path / "day.mcap", "--bind", f"{endpoint}2", *ALL, "--speed", 0)
-    left, right = example("hand_use.py", tmp_path / "use.png", f"{endpoint}2").splitlines()
-    assert float(left.split()[1]) <= 0.1 and float(right.split()[1]) >= 0.4
-    assert cv2.imread(tmp_path / "use.png").std() > 0
-
-
-def test_a_plain_web_page_of_another_origin(page, view, serve):
+def test_a_plain_web_page_of_another_origin(page, view, serve, start, endpoint):
     service = serve("generated:", "--speed", 0.2)
     handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=EXAMPLES)
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
@@ -91,4 +68,6 @@ def test_a_plain_web_page_of_another_origin(page, view, serve):
             page.wait_for_selector(f"#hands:has-text('{shown}')")
         service.terminate()
         page.wait_for_selector("#hands:has-text('No hands: stopped')")
+        start("serve", "generated-depth:", "--bind", endpoint, "--speed", 0.2)
+        page.wait_for_selector("#event:not(:empty)")
         server.shutdown()

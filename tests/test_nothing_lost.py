@@ -148,7 +148,7 @@ def test_a_killed_overlay_is_in_plain_sight_and_goes_with_the_next_run(process, 
 def test_a_full_disk_names_the_file(tmp_path):
     def limit_files():
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-        resource.setrlimit(resource.RLIMIT_FSIZE, (5000, 5000))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
 
     line = refusal("process", "generated:40", "--out", tmp_path, preexec_fn=limit_files)
     assert "generated.jsonl.partial: File too large" in line

@@ -205,7 +205,7 @@ def test_train_pose_on_a_skeleton_of_ones_own(scene, start, tmp_path):
         "--trees",
         2,
     ]
-    fewer_copies = "from handwire.depth.training import pose; pose.MIN_PATCHES = 4800"
+    fewer_copies = "from handwire.training.depth import pose; pose.MIN_PATCHES = 4800"
     for name in ("first", "second"):
         assert start(*training, "-o", tmp_path / name, faults=fewer_copies).wait() == 0
     assert (tmp_path / "first").read_bytes() == (tmp_path / "second").read_bytes()

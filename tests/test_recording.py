@@ -49,7 +49,7 @@ def test_a_replay_is_the_live_stream_and_its_frames_give_the_same_results(
     start(
         "serve", "generated-both:20", "--bind", endpoint, "--publish-frames", *ALL, "--wait-for", 2
     )
-    live = heard(endpoint, masks=True, frames=True)
+    live = heard(endpoint, masks=True, frames=True, events=True)
     assert "generated-both 20 frames; no gap" in recorder.communicate()[0]
     assert path.stat().st_mode & 0o777 == 0o600
 
@@ -57,7 +57,7 @@ def test_a_replay_is_the_live_stream_and_its_frames_give_the_same_results(
     await_log(replay, "waiting")
     described = control.streams()["generated-both"]
     assert (described["width"], len(described["joint_names"])) == (640, 21)
-    assert heard(endpoint, masks=True, frames=True) == live
+    assert heard(endpoint, masks=True, frames=True, events=True) == live
     assert replay.wait(10) == 0
     start("replay", path, "--bind", endpoint, *ALL)
     assert "frames" not in {kind for kind, _ in heard(endpoint, frames=True)}
@@ -65,6 +65,11 @@ def test_a_replay_is_the_live_stream_and_its_frames_give_the_same_results(
     succeed("process", path, "--out", tmp_path)
     again = json_lines((tmp_path / "take 1.jsonl").read_text())
     header = {"version": 1, "stream": "generated-both"}
+    events = [event for line in again for event in line.pop("events", ())]
+    assert events == [event for kind, body in live if kind == "events" for event in body["events"]]
+    for line in again:
+        line.pop("brightness", None)
+        line.pop("sharpness", None)
     assert [header | line for line in again] == [body for kind, body in live if kind == "hands"]
 
     with path.open("rb") as file:  # other programs can read it

@@ -33,7 +33,8 @@ FRAMES = 150
 # Processors round differently, which moves a border pixel now and then. Other keys are exact.
 TOLERANCES = {"box": 2, "centre": 0.5, "velocity": 5, "angle": 0.01, "confidence": 0.01}
 TOLERANCES |= {"joints": 0.001, "error": 0.001, "pinch": 0.02, "grab": 0.02, "outline_area": 0.002}
-TOLERANCES |= {"joint_velocities": 0.02, "palm": 0.02}
+TOLERANCES |= {"joint_velocities": 0.02, "palm": 0.02, "angles": 0.05, "wrist_pose": 0.02}
+TOLERANCES |= {"keypoints": 1, "world_joints": 0.001, "contact": 0.05}
 
 
 def served(case, data):

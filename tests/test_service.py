@@ -15,6 +15,8 @@ from handwire import Tracker, open_source
 from handwire_client import Subscriber, decode_mask
 from helpers import await_log, json_lines, refusal, succeed, write_video
 
+QUICK = ["--estimate", "masks", "--view", "worn"]
+
 
 @pytest.fixture
 def bare_subscriber(endpoint):
@@ -63,7 +65,7 @@ def test_messages_match_the_python_api(start, endpoint, backend_name):
 
 def test_every_frame_reaches_a_subscriber_that_stalls(start, endpoint, bare_subscriber, long_video):
     options = ["--every-frame", "--wait-for", 1, "--speed", 0]
-    service = start("serve", long_video, "--bind", endpoint, *options)
+    service = start("serve", long_video, *QUICK, "--bind", endpoint, *options)
     for index in range(2500):
         assert msgpack.unpackb(bare_subscriber.recv_multipart()[1])["frame"] == index
         if index in (0, 2400):  # once with the service's queue full, once with it finished
@@ -74,7 +76,7 @@ def test_every_frame_reaches_a_subscriber_that_stalls(start, endpoint, bare_subs
 def test_a_stalled_subscriber_does_not_hold_the_service(
     start, endpoint, bare_subscriber, long_video
 ):
-    service = start("serve", long_video, "--bind", endpoint, "--wait-for", 1, "--speed", 0)
+    service = start("serve", long_video, *QUICK, "--bind", endpoint, "--wait-for", 1, "--speed", 0)
     assert service.wait(60) == 0
 
 
@@ -88,7 +90,7 @@ def test_a_signal_stops_it_cleanly(
         "serving": [],
         "blocked": ["--every-frame", "--speed", 0],
     }
-    service = start("serve", long_video, "--bind", endpoint, *options[state])
+    service = start("serve", long_video, *QUICK, "--bind", endpoint, *options[state])
     await_log(service, "waiting" if state == "waiting" else "serving")
     time.sleep(2 if state == "blocked" else 0.1)
     assert service.poll() is None

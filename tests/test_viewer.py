@@ -20,7 +20,8 @@ from handwire_client import Client, Pusher
 from helpers import eventually
 
 expect.set_options(timeout=90_000)
-GLOVES = (220, 60, 120)
+CHECKS = np.array([(255, 0, 0), (255, 255, 120)], np.uint8)  # plain gloves are found anyway
+MASKS_ALONE = ["--estimate", "masks", "--view", "worn"]  # joints would find these gloves
 COLOR_AT = """([id, x, y]) => {
     const canvas = document.getElementById(id);
     const pen = canvas.getContext("2d");
@@ -87,7 +88,7 @@ def test_the_page_follows_a_stream_through_every_state(
 
 
 def test_with_images_off_the_hands_are_drawn_alone(page, view, serve, scene):
-    serve("generated:", "--speed", 0.1)
+    serve("generated:", "--speed", 0.1, *MASKS_ALONE)
     page.goto(view())
     expect(page.locator("#no-images")).to_contain_text("--publish-frames")
     expect(page.locator("#calibrate")).to_be_disabled()
@@ -118,10 +119,14 @@ def saved_model(page):
 def test_a_webcams_user_is_led_through_calibration_and_loses_nothing(
     page, start, endpoint, control, scene, tmp_path
 ):
-    bgr, labels = scene.color(0.0, GLOVES)
+    bgr, labels = scene.color(0.0)
+    squares = (np.indices(labels.shape) // 10).sum(axis=0) % 2
+    bgr = np.where(labels[..., None] > 0, CHECKS[squares], bgr)
     camera = StandInWebcam(bgr, tmp_path)
     camera.plug()
-    demo = start("demo", "97,10fps", "--bind", endpoint, "--no-open", env=camera.environment)
+    demo = start(
+        "demo", "97,10fps", "--bind", endpoint, "--no-open", *MASKS_ALONE, env=camera.environment
+    )
     page.goto(demo.stdout.readline().split()[-1])
     expect(page.locator("#advice")).to_contain_text("No hands found")
     page.click("#advice-calibrate")
@@ -146,7 +151,7 @@ def test_a_webcams_user_is_led_through_calibration_and_loses_nothing(
     after = page.evaluate(COLOR_AT, ["canvas", *inside(labels, 2)])
     page.check("[value=before]")
     before = page.evaluate(COLOR_AT, ["canvas", *inside(labels, 2)])
-    assert after[0] > after[2] and before[0] < before[2]  # an orange mask on a blue glove
+    assert after[0] > before[0] + 40 and before[0] < before[2]  # an orange mask on a blue glove
     model = saved_model(page)
     assert load_model(model).is_calibrated
 
@@ -233,6 +238,20 @@ def test_the_page_says_how_each_stream_ended_and_shows_none_under_anothers_name(
         page.goto(f"{address.partition('#')[0]}#{token}")
         expect(page.locator("#trouble-text")).to_contain_text(cause)
         assert page.text_content("#trouble-title") == "Refused"
+
+
+def test_the_page_teaches_a_gesture_and_logs_its_event(page, view, serve, scene, tmp_path):
+    cv2.imwrite(str(tmp_path / "held.png"), scene.color(1.0)[0])
+    (tmp_path / "s.toml").write_text("loop = true\nfps = 10\n[streams.a]\nsource = 'held.png'")
+    serve("--config", tmp_path / "s.toml")
+    page.goto(view())
+    expect(page.locator("#state")).to_have_text("Live")
+    page.fill("#teach-name", "<b>claw")
+    page.click("#teach-go")
+    expect(page.locator("#events")).to_contain_text("gesture start · <b>claw")
+    with page.expect_download() as download:
+        page.click("#teach-save")
+    assert load_model(download.value.path()).names == ("<b>claw",)
 
 
 def test_each_hand_has_a_card_of_its_own(page, view):

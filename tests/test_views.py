@@ -57,7 +57,7 @@ def test_more_than_two_hands_each_have_a_value_in_the_mask(scene):
 
 @pytest.mark.parametrize("rotate", [90, 180, 270])
 def test_a_turned_camera_gives_the_same_hands_in_its_own_pixels(scene, rotate, caplog):
-    bgr, turns = scene.color(0.0)[0], rotate // 90
+    bgr, turns = scene.color(1.0)[0], rotate // 90
     upright, turned = still(bgr), still(np.rot90(bgr, turns).copy(), rotate=rotate)
     assert np.mean(np.rot90(upright.mask, turns) != turned.mask) < 0.001
     for ours, theirs in zip(turned.hands, upright.hands, strict=True):

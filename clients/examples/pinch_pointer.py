@@ -1,24 +1,34 @@
-"""Pinch with the right hand to take hold of the pointer, and move it. It needs depth.
+"""Moves the pointer with your right hand before a webcam. Pinch to click, or to drag.
 
-Usage: pinch_pointer.py [ENDPOINT]. It moves the pointer with xdotool, so on X11.
+Usage: pinch_pointer.py [ENDPOINT]. It works the pointer with xdotool, so on X11.
 """
 
 import subprocess
 import sys
 
-from handwire_client import Client
+import numpy as np
 
-PIXELS_PER_M = 6000
-GRIP, RELEASE = 0.8, 0.6  # apart, so that a pinch near one of them does not flicker
+from handwire_client import Client, Event
 
-held_at = None
+REACH = 0.6  # of the picture, which covers the whole screen
+BUTTON = {"pinch_start": "mousedown", "pinch_end": "mouseup"}
+
+
+def xdotool(*words):
+    return subprocess.check_output(["xdotool", *map(str, words)], text=True)
+
+
+screen = np.array(xdotool("getdisplaygeometry").split(), int)
 with Client(*sys.argv[1:], latest=True) as client:
-    for result in client:
-        hand = result.right
-        if not hand or not hand.palm or hand.pinch < (GRIP if held_at is None else RELEASE):
-            held_at = None
-            continue
-        place = (hand.palm.position[:2] * PIXELS_PER_M).round().astype(int)
-        if held_at is not None:
-            subprocess.run(["xdotool", "mousemove_relative", "--", *map(str, place - held_at)])
-        held_at = place
+    try:
+        for news in client.events(with_results=True):
+            if isinstance(news, Event):
+                if news.side == "right" and news.type in BUTTON:
+                    xdotool(BUTTON[news.type], 1)
+            elif news.right:
+                # The palm stays put while the fingers pinch.
+                offset = np.divide(news.right.centre, (news.width, news.height)) - 0.5
+                offset[0] *= -1 if news.view == "facing" else 1
+                xdotool("mousemove", *(np.clip(offset / REACH + 0.5, 0, 1) * screen).astype(int))
+    finally:
+        xdotool("mouseup", 1)

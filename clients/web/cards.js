@@ -21,7 +21,9 @@ export function showHands({ hands }) {
 
 function fill(card, side, hand) {
   card.className = `panel hand ${side}${hand ? "" : " away"}`;
-  card.querySelector(".name").textContent = side === "left" ? "Left hand" : "Right hand";
+  card.querySelector(".name").textContent = [side === "left" ? "Left hand" : "Right hand", hand?.gesture]
+    .filter(Boolean)
+    .join(" · ");
   const distance = hand?.joints ? ` · ${hand.joints[0][2].toFixed(2)} m away` : "";
   card.querySelector(".facts").textContent = hand ? `id ${hand.id}${distance}` : "not in view";
   for (const row of card.querySelectorAll("label")) {

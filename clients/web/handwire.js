@@ -22,6 +22,18 @@
  * @property {number} [grab]
  * @property {Pixel[]} [keypoints]
  * @property {"color" | "depth" | "both"} [joints_from]
+ * @property {string} [gesture]
+ * @property {number} [contact]
+ *
+ * @typedef {object} HandEvent docs/events.md lists the types.
+ * @property {string} type
+ * @property {string} stream
+ * @property {number} frame
+ * @property {number} time
+ * @property {number} [id]
+ * @property {"left" | "right"} [side]
+ * @property {string} [name]
+ * @property {number} [seq]
  *
  * @typedef {object} Result
  * @property {string} stream
@@ -64,6 +76,7 @@
  * @property {boolean} [masks]
  * @property {boolean} [frames]
  * @property {(status: Status) => void} [onStatus]
+ * @property {(event: HandEvent) => void} [onEvent] It gets every event, with or without a loop.
  */
 
 const RETRY_MS = 1000;
@@ -150,6 +163,9 @@ export function stateOf({ connected, service, endings, refusal }, stream) {
 export class Feed {
   #url;
   #onStatus;
+  #onEvent;
+  /** @type {Map<string, HandEvent>} The ends that are still to come. */
+  #owed = new Map();
   /** @type {WebSocket | undefined} */
   #socket;
   /** @type {((result: Result | null) => void) | null} */
@@ -162,7 +178,7 @@ export class Feed {
    * @param {string} address The whole address that `handwire view` printed.
    * @param {Options} [options]
    */
-  constructor(address, { streams = [], masks = false, frames = false, onStatus } = {}) {
+  constructor(address, { streams = [], masks = false, frames = false, onStatus, onEvent } = {}) {
     const page = new URL(address);
     this.#url = new URL(`ws://${page.host}/feed`);
     this.#url.searchParams.set("token", page.hash.slice(1));
@@ -170,6 +186,7 @@ export class Feed {
     if (masks) this.#url.searchParams.set("masks", "");
     if (frames) this.#url.searchParams.set("frames", "");
     this.#onStatus = onStatus;
+    this.#onEvent = onEvent;
     this.#connect();
   }
 
@@ -195,6 +212,15 @@ export class Feed {
     this.#deliver?.(null);
   }
 
+  /** @param {HandEvent} event */
+  #take(event) {
+    const end = event.type === "enter" ? "leave" : event.type.replace(/_start$/, "_end");
+    const key = [event.stream, event.id, end].join("/");
+    if (end === event.type) this.#owed.delete(key);
+    else this.#owed.set(key, { ...event, type: end, seq: undefined });
+    this.#onEvent?.(event);
+  }
+
   #ask() {
     if (this.#deliver && this.#socket?.readyState === WebSocket.OPEN) this.#socket.send("next");
   }
@@ -210,12 +236,17 @@ export class Feed {
         const { service, endings, refusal } = message;
         this.#endings = endings;
         this.#onStatus?.({ connected: true, service, endings, refusal });
+      } else if (message.type === "event") {
+        this.#take(message.event);
       } else if (message.type === "result") {
         this.#deliver?.(toResult(message));
         this.#deliver = null;
       }
     };
     this.#socket.onclose = async () => {
+      const ends = this.#isClosed ? [] : [...this.#owed.values()].reverse();
+      if (ends.length) this.#take({ type: "gap", stream: "", frame: 0, time: 0 });
+      for (const end of ends) this.#take(end);
       const refusal = this.#isClosed ? null : await this.#askWhy();
       if (this.#isClosed) return;
       this.#onStatus?.({ connected: false, service: null, endings: this.#endings, refusal });

@@ -1,5 +1,6 @@
 // The live page. Whatever comes from the service is set as text, never as markup.
 
+import { clearEvents, logEvent, teach } from "./actions.js";
 import { Calibration } from "./calibration.js";
 import { showHands } from "./cards.js";
 import { begin, drawLabels, drawMasks, drawSkeletons, fitToLayout } from "./drawing.js";
@@ -38,7 +39,7 @@ async function follow(name) {
   chosen = name;
   if (name !== undefined) sessionStorage.stream = name;
   clear();
-  const wanted = name === undefined ? {} : { streams: [name], masks: true, frames: true };
+  const wanted = name === undefined ? {} : { streams: [name], masks: true, frames: true, onEvent: logEvent };
   const own = (feed = new Feed(location.href, { ...wanted, onStatus: takeStatus }));
   if (name === undefined) return; // the first status names the streams
   showStatus();
@@ -59,6 +60,7 @@ function clear() {
   for (const canvas of [$("picture"), $("depth")]) begin(canvas, { width: 16, height: 9 });
   delete $("picture").dataset.frame;
   space.show([], []);
+  clearEvents();
   showHands({ hands: [], joint_names: [] });
   painted = [];
   handsSeenAt = performance.now();
@@ -144,6 +146,10 @@ function showResult(result, color, depth) {
   painted.push({ at: performance.now(), delayMs: Date.now() - 1000 * result.received });
 }
 
+$("teach").onsubmit = (event) => {
+  event.preventDefault();
+  teach(chosen);
+};
 $("streams").onchange = () => follow($("streams").value);
 $("calibrate").onclick = $("advice-calibrate").onclick = () => calibration.open(chosen);
 [$("picture"), $("depth")].forEach(fitToLayout);

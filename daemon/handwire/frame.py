@@ -5,11 +5,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+import cv2
 import numpy as np
 
 from handwire.errors import HandwireError, MissingIntrinsicsError, require
 from handwire_client import protocol
-from handwire_kernels.arrays import U8, U16, Array
+from handwire_kernels.arrays import F64, U8, U16, Array
 
 MAX_SIDE_PIXELS = protocol.MAX_SIDE_PIXELS
 MAX_FRAME_BYTES = 5 * MAX_SIDE_PIXELS**2 + 4096
@@ -29,12 +30,17 @@ class Frame:
     time_s: float = 0.0
     still: bool = False  # unrelated to the frame before it
     file_name: str | None = None  # of the image file that it was read from
+    clock: str | None = None  # that `time_s` is on: see docs/sources.md
+    start_time: float | None = None  # the Unix time at which a file's clock reads 0, if it says
+    camera_to_world: F64 | None = None  # (4, 4), in metres
 
     def __post_init__(self) -> None:
         require(self.color is not None or self.depth_mm is not None, "a frame needs an image")
         require(math.isfinite(self.time_s), f"a frame's time cannot be {self.time_s}")
         if self.intrinsics is not None:
             object.__setattr__(self, "intrinsics", checked_intrinsics(self.intrinsics))
+        if self.camera_to_world is not None:
+            object.__setattr__(self, "camera_to_world", _checked_pose(self.camera_to_world))
         if self.color is not None:
             _check_image(self.color, np.uint8, (3,), "a colour image is (h, w, 3) uint8 BGR")
         if self.depth_mm is not None:
@@ -72,19 +78,39 @@ class Frame:
         bgr, depth_mm = np.zeros((240, 320, 3), np.uint8), np.zeros((240, 320), np.uint16)
         return cls(bgr if color else None, depth_mm if depth else None, (240, 240, 160, 120))
 
+    @classmethod
+    def from_rgb(cls, rgb: U8, **fields: Any) -> Self:
+        _check_image(rgb, np.uint8, (3,), "an RGB image is (h, w, 3) uint8")
+        return cls(np.asarray(cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR), np.uint8), **fields)
+
     def numbered(self, index: int) -> Self:
         return replace(self, index=index)
 
     def to_body(self) -> dict[str, Any]:
         """The body of a `frames` message. It is valid while this frame is."""
         camera = self.intrinsics and list(self.intrinsics)
-        header = {"frame": self.index, "time": self.time_s, "still": self.still}
+        header: dict[str, Any] = {
+            "frame": self.index,
+            "time": self.time_s,
+            "still": self.still,
+            "clock": self.clock,
+        }
+        if self.camera_to_world is not None:
+            header["camera_to_world"] = self.camera_to_world.tolist()
         return header | {"intrinsics": camera} | protocol.encode_images(self.color, self.depth_mm)
 
     @classmethod
     def from_body(cls, body: dict[str, Any]) -> Self:
         images, camera = protocol.decode_images(body), body["intrinsics"] or None
-        return cls(*images, camera, body["frame"], body["time"], bool(body["still"]))
+        return cls(
+            *images,
+            camera,
+            body["frame"],
+            body["time"],
+            bool(body["still"]),
+            clock=body.get("clock"),
+            camera_to_world=body.get("camera_to_world"),
+        )
 
 
 def _check_image(image: object, dtype: type, channels: tuple[int, ...], rule: str) -> None:
@@ -93,6 +119,19 @@ def _check_image(image: object, dtype: type, channels: tuple[int, ...], rule: st
     if image.dtype != dtype or image.ndim < 2 or image.shape[2:] != channels:
         raise HandwireError(f"{rule}, not {image.shape} {image.dtype}")
     check_size(image.shape[1], image.shape[0])
+
+
+def _checked_pose(given: object) -> F64:
+    rule = "a camera's pose is a 4x4 matrix that only turns and shifts, with a last row of 0 0 0 1"
+    try:
+        matrix = np.array(given, float)
+    except (TypeError, ValueError) as error:
+        raise HandwireError(rule) from error
+    require(matrix.shape == (4, 4) and np.isfinite(matrix).all(), rule)
+    turn = matrix[:3, :3]
+    errors = np.abs(turn @ turn.T - np.eye(3)).max(), np.abs(matrix[3] - (0, 0, 0, 1)).max()
+    require(max(errors) < 0.01 and np.linalg.det(turn) > 0, rule)
+    return matrix
 
 
 def check_size(width: int, height: int) -> None:

@@ -6,13 +6,14 @@ from itertools import groupby
 from typing import Any
 
 from handwire.analysis.describe import describe
+from handwire.analysis.events import EventDetector
 from handwire.estimators.base import Detection, Estimator, Hints, Options, Scene
 from handwire.estimators.framing import Framing
 from handwire.estimators.panel import Panel
 from handwire.estimators.table import Row
 from handwire.frame import Frame
 from handwire.result import Result
-from handwire.tracking.fusion import fuse
+from handwire.tracking.fusion import fuse, without_doubtful_depth
 from handwire.tracking.rotation_hint import RotationHint
 from handwire.tracking.tracks import Tracks
 from handwire.tracking.view import ViewJudge
@@ -29,6 +30,7 @@ class Pipeline:
             hold_sides=is_ours,
             hands_a_side=1 if options.max_hands <= 2 else options.max_hands,
         )
+        self.events = EventDetector()
         self._judge = ViewJudge(options.view)
         self._rotation_hint = RotationHint(options.rotate, is_rehearsal or options.view == "facing")
         self._framing: Framing | None = None
@@ -40,6 +42,7 @@ class Pipeline:
 
     def continue_from(self, earlier: "Pipeline") -> None:
         self.tracks.continue_from(earlier.tracks)
+        self.events = earlier.events
         if self._options.view == earlier._options.view:
             self._judge = earlier._judge
 
@@ -95,7 +98,8 @@ class Pipeline:
         for row in due:
             if not row.completes:
                 found = fuse(found, detect(row, found), picture.size[0])
-        if picture.depth_mm is None:
+        if picture.color is not None:
+            found = without_doubtful_depth(found)
             self._rotation_hint.watch(found, picture.still)
             found = self._judge.choose(found, picture.size[0], elapsed_s)
             if self._options.estimate == "joints":
@@ -114,12 +118,24 @@ class Pipeline:
         skeleton = next((each for each in estimators[::-1] if each.joint_names), Estimator)
         camera = framing.source_intrinsics(frame)
         tracked = self.tracks.follow(
-            list(map(framing.in_source, found)), frame.size[0], frame.time_s, camera
+            list(map(framing.in_source, found)),
+            frame.size[0],
+            frame.time_s,
+            camera,
+            frame.camera_to_world,
         )
         hands = [
             describe(each, frame, skeleton.joint_names, self._options.mirrored) for each in tracked
         ]
         hands = [hand for hand in hands if hand.confidence >= (self._options.min_confidence or 0)]
+        view = None if frame.color is None else self._judge.view
+        # A camera that faces you has its left on your right, unless its picture is mirrored.
+        right = -1 if (view == "facing") != self._options.mirrored else 1
+        to_user = framing.turn[:2, :2].T * (right, 1)
+        if frame.still:
+            events = self.events.finish()
+        else:
+            events = self.events.follow(hands, frame.index, frame.time_s, to_user, view == "worn")
         return Result(
             frame.index,
             frame.time_s,
@@ -130,7 +146,13 @@ class Pipeline:
             file=frame.file_name,
             intrinsics=camera,
             intrinsics_assumed=not frame.intrinsics,
-            view=None if frame.depth_mm is not None else self._judge.view,
+            view=view,
+            events=events,
+            clock=frame.clock,
+            start_time=frame.start_time,
+            camera_to_world=None
+            if frame.camera_to_world is None
+            else frame.camera_to_world.tolist(),
         )
 
 

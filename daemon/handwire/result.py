@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 
 from handwire_client import hand as client
+from handwire_client.events import Event
 from handwire_client.hand import Palm as Palm
 from handwire_client.hand import Side as Side
 from handwire_kernels.arrays import I32, U8
@@ -37,6 +38,10 @@ class Result:
     intrinsics: tuple[float, ...] | None = None  # fx, fy, cx, cy, which place the joints
     intrinsics_assumed: bool = False
     view: str | None = None  # for colour: "worn" or "facing"
+    events: Sequence[Event] = ()
+    clock: str | None = None  # that `time` is on
+    start_time: float | None = None  # the Unix time at which a file's clock reads 0
+    camera_to_world: list[list[float]] | None = None
 
     @property
     def mask_values(self) -> list[int]:
@@ -53,7 +58,7 @@ class Result:
         return mask
 
     def to_dict(self) -> dict[str, Any]:
-        """Return the body of a `hands` message, which is also a line of `process`."""
+        """Return the body of a `hands` message. Events go in a message of their own."""
         body = {
             "frame": self.frame,
             "time": self.time,
@@ -61,7 +66,14 @@ class Result:
             "height": self.size[1],
             "hands": [hand.to_body() for hand in self.hands],
         }
-        optional = {"joint_names": list(self.joint_names), "file": self.file, "view": self.view}
+        optional = {
+            "joint_names": list(self.joint_names),
+            "file": self.file,
+            "view": self.view,
+            "clock": self.clock,
+            "start_time": self.start_time,
+            "camera_to_world": self.camera_to_world,
+        }
         if self.intrinsics and self.joint_names:
             body |= {
                 "intrinsics": list(self.intrinsics),
@@ -78,6 +90,27 @@ class Result:
             for hand, borders in zip(body["hands"], contours, strict=True)
         ]
         size, names = (body["width"], body["height"]), tuple(body.get("joint_names", ()))
-        facts = {key: body[key] for key in ("file", "view", "intrinsics_assumed") if key in body}
+        facts = {
+            key: body[key]
+            for key in (
+                "file",
+                "view",
+                "intrinsics_assumed",
+                "clock",
+                "start_time",
+                "camera_to_world",
+            )
+            if key in body
+        }
+        events = list(map(Event.from_body, body.get("events", ())))
         camera = tuple(body.get("intrinsics", ())) or None
-        return cls(body["frame"], body["time"], size, hands, names, intrinsics=camera, **facts)
+        return cls(
+            body["frame"],
+            body["time"],
+            size,
+            hands,
+            names,
+            intrinsics=camera,
+            events=events,
+            **facts,
+        )

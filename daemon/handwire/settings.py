@@ -26,6 +26,7 @@ class Opening(Settings):
     fps: float | None = None
     intrinsics: str | tuple[float, float, float, float] | None = None
     depth_unit: float | None = None
+    poses: Path | None = None
 
 
 class Tracking(Settings):
@@ -64,6 +65,7 @@ class StreamSettings(Opening, Tracking):
             intrinsics=self.intrinsics,
             depth_unit_mm=self.depth_unit,
             endpoint=endpoint,
+            poses=self.poses,
         )
 
     def has_source_of(self, other: "StreamSettings") -> bool:

@@ -17,6 +17,7 @@ from handwire.models.store import GivenModels, ModelOrPath
 from handwire.pipeline import Pipeline
 from handwire.result import Result
 from handwire.support.choices import BackendName
+from handwire_client.events import Event
 from handwire_kernels.arrays import Array
 from handwire_kernels.backend import BackendFaultError, BackendUnavailableError
 
@@ -29,7 +30,8 @@ class Tracker:
     """Follows the hands of one stream. Make, use and close it on one thread.
 
     `model`, or each of a list, replaces the shipped model of its kind. `intrinsics` are those of
-    bare arrays. `options` are the fields of `Options`, which `docs/service.md` describes.
+    bare arrays, and `rgb` says that their channels are not BGR. `options` are the fields of
+    `Options`, which `docs/service.md` describes.
     """
 
     def __init__(
@@ -38,11 +40,12 @@ class Tracker:
         *,
         backend: BackendName = "auto",
         intrinsics: Intrinsics | None = None,
+        rgb: bool = False,
         **options: Any,
     ) -> None:
         self.options = Options(**options)
         ColorSettings().overridden_by(self.options)  # refuses bad values now
-        self._models, self._intrinsics = GivenModels(model), intrinsics
+        self._models, self._intrinsics, self._is_rgb = GivenModels(model), intrinsics, rgb
         self._may_fall_back, self._closed = backend == "auto", False
         self._open(backend)
         self.reset()
@@ -103,7 +106,12 @@ class Tracker:
         index, time_s = self._next_index, self._origin_s + self._next_index / ASSUMED_FPS
         if getattr(image, "ndim", 0) == 2:
             return Frame(depth_mm=image, intrinsics=self._intrinsics, index=index, time_s=time_s)
-        return Frame(image, intrinsics=self._intrinsics, index=index, time_s=time_s)
+        make = Frame.from_rgb if self._is_rgb else Frame
+        return make(image, intrinsics=self._intrinsics, index=index, time_s=time_s)
+
+    def finish(self) -> list[Event]:
+        """Return the events that end whatever is still going on, for the end of a stream."""
+        return self._pipeline.events.finish()
 
     def reset(self) -> None:
         """Start a new stream."""

@@ -7,17 +7,19 @@ import warnings
 from collections import deque
 from collections.abc import AsyncIterator, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Literal, Self, overload
 
 import zmq
 
 from handwire_client import protocol
+from handwire_client.events import GAP, Event, EventReader
 from handwire_client.feed import Bundle, Feed, GapCounter
 from handwire_client.keys import Keys
 from handwire_client.results import Result
 from handwire_client.subscriber import Subscriber
 
 STEP_S = 0.05  # the longest that one thread holds the sockets
+MAX_EVENTS = 100_000  # that wait for a reader
 SETTLE_S = 0.05  # of silence, after which a backlog has all arrived
 
 
@@ -27,6 +29,7 @@ class _Service:
     feed: Feed
     heard_s: float = -math.inf
     gaps: GapCounter = field(default_factory=GapCounter)
+    events: EventReader = field(default_factory=EventReader)
 
 
 class Client:
@@ -51,12 +54,19 @@ class Client:
         self._poller = zmq.Poller()
         for endpoint in endpoints or [None]:
             subscriber = Subscriber(
-                endpoint, masks=masks, frames=frames, heartbeats=True, streams=streams, keys=keys
+                endpoint,
+                masks=masks,
+                frames=frames,
+                heartbeats=True,
+                events=True,
+                streams=streams,
+                keys=keys,
             )
             feed = Feed(subscriber.kinds, streams)
             self._services[subscriber.socket] = _Service(subscriber, feed)
             self._poller.register(subscriber.socket, zmq.POLLIN)
         self._ready: deque[tuple[_Service, Bundle]] = deque()
+        self._events: deque[Event] = deque()
         self._lock = threading.Lock()
         self._closed = threading.Event()
         self._swept_s = time.monotonic()
@@ -93,6 +103,44 @@ class Client:
             except EOFError:
                 return
             yield self._next()
+
+    @overload
+    def events(self) -> Iterator[Event]: ...
+    @overload
+    def events(self, *, with_results: Literal[True]) -> Iterator[Event | Result]: ...
+
+    def events(self, *, with_results: bool = False) -> Iterator[Event | Result]:
+        """Yield each event as it comes, even if no frames do, until the sources end."""
+        is_over = False
+        while not is_over:
+            result = None
+            try:
+                result = self._next() if self._await_result(STEP_S) else None
+            except EOFError:
+                is_over = True
+            except protocol.ServiceError:
+                yield from self._take_events()
+                raise
+            if result and with_results:
+                yield result
+            yield from result.events if result else self._take_events()
+
+    def _take_events(self, until: Bundle | None = None) -> list[Event]:
+        """Take the waiting events, but leave those of later frames that are waiting too."""
+        with self._lock:
+            has_later = until and any(each.stream == until.stream for _, each in self._ready)
+            taken = []
+            while self._events:
+                first = self._events[0]
+                if (
+                    until
+                    and has_later
+                    and first.stream == until.stream
+                    and first.frame > until.frame
+                ):
+                    break
+                taken.append(self._events.popleft())
+            return taken
 
     def states(self) -> dict[str, str]:
         """Each stream's state by name. A service that is gone has no streams."""
@@ -136,7 +184,7 @@ class Client:
                 raise EOFError("the client is closed")
             if self._latest:
                 self._sweep()
-            self._check_admission()
+            self._check_presence()
             feeds = [service.feed for service in self._services.values()]
             while not self._ready:
                 if all(feed.is_finished for feed in feeds):
@@ -148,10 +196,11 @@ class Client:
                 wait_s = 0
             return True
 
-    def _check_admission(self) -> None:
+    def _check_presence(self) -> None:
         now_s = time.monotonic()
         for service in self._services.values():
-            if now_s - service.heard_s > protocol.GONE_S:
+            if now_s - service.heard_s > protocol.GONE_S and not service.subscriber.socket.poll(0):
+                self._events += service.events.close()
                 service.subscriber.admission.check()
 
     def _read(self, wait_s: float) -> bool:
@@ -159,7 +208,11 @@ class Client:
         for socket, _ in readable:
             service = self._services[socket]
             service.heard_s = time.monotonic()
-            for bundle in service.feed.take(service.subscriber.receive()):
+            message = service.subscriber.receive()
+            self._events += service.events.take(*message)
+            if len(self._events) > MAX_EVENTS:
+                self._events = deque([Event(GAP, 0, 0.0), *service.events.close()])
+            for bundle in service.feed.take(message):
                 self._queue(service, bundle)
         return bool(readable)
 
@@ -193,6 +246,7 @@ class Client:
         with self._lock:
             service, bundle = self._ready.popleft()
         result = Result.from_body(bundle.bodies[protocol.HANDS])
+        result.events = self._take_events(bundle) if self._events else ()
         result.endpoint = service.subscriber.endpoint
         result.missed, result.restarted = service.gaps.before(bundle)
         if mask := bundle.bodies.get(protocol.MASKS):

@@ -59,6 +59,8 @@ class Feed:
             self._note_status(body)
             return
         self.is_stopped = False
+        if kind == protocol.EVENTS:
+            return
         if kind == protocol.HEARTBEAT:
             self.heartbeat = body
             self.states = {name: each["state"] for name, each in body["streams"].items()}

@@ -5,7 +5,7 @@
 
 # ruff: noqa: RUF009 (`_key` is `field`)
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import MISSING, dataclass, field, fields
 from itertools import chain
 from typing import Any, Literal, NamedTuple, Self
@@ -15,6 +15,17 @@ from numpy.typing import DTypeLike, NDArray
 
 Floats = NDArray[np.float64]
 Side = Literal["left", "right"]
+
+# The order of `angles`, and of `wrist_pose`.
+ANGLE_NAMES = (
+    *("thumb_cmc_spread", "thumb_cmc_flexion", "thumb_mcp_flexion", "thumb_ip_flexion"),
+    *(
+        f"{finger}_{angle}"
+        for finger in ("index", "middle", "ring", "little")
+        for angle in ("mcp_spread", "mcp_flexion", "pip_flexion", "dip_flexion")
+    ),
+)
+POSE_NAMES = ("x", "y", "z", "qx", "qy", "qz", "qw")
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,6 +42,7 @@ class Coding(NamedTuple):
     decode: Callable[[Any], Any]
     # `{key}` stands for the field's name. Those with `{joint}` repeat for each joint.
     columns: tuple[str, ...] = ("{key}",)
+    cell: type = float  # in those columns
 
 
 def _number(decimals: int) -> Coding:
@@ -40,6 +52,10 @@ def _number(decimals: int) -> Coding:
 def _vector(axes: str, decimals: int) -> Coding:
     columns = tuple("{key}_" + axis for axis in axes)
     return Coding(lambda vector: [round(each, decimals) for each in vector], tuple, columns)
+
+
+def _numbers(columns: Iterable[str]) -> Coding:
+    return Coding(lambda numbers: numbers.round(5).tolist(), np.array, tuple(columns))
 
 
 def _points(axes: str, decimals: int, dtype: DTypeLike = float, column: str = "") -> Coding:
@@ -52,6 +68,7 @@ def _points(axes: str, decimals: int, dtype: DTypeLike = float, column: str = ""
     return Coding(lambda points: points.round(decimals).tolist(), decode, columns)
 
 
+_TEXT = Coding(str, str, cell=str)
 _PALM = Coding(
     lambda palm: {part: getattr(palm, part).round(5).tolist() for part in Palm.__match_args__},
     lambda body: Palm(*(np.array(body[part]) for part in Palm.__match_args__)),
@@ -67,11 +84,11 @@ def _key(coding: Coding, default: object = MISSING) -> Any:
 class Hand:
     """Add a field at the end, so that the columns of tables keep their places."""
 
-    id: int = _key(Coding(int, int))
-    side: Side = _key(Coding(str, str))
+    id: int = _key(Coding(int, int, cell=int))
+    side: Side = _key(_TEXT)
     confidence: float = _key(_number(3))
     angle: float = _key(_number(3))
-    box: tuple[int, int, int, int] = _key(_vector("xywh", 0))
+    box: Sequence[int] = _key(_vector("xywh", 0)._replace(cell=int))
     centre: tuple[float, float] = _key(_vector("xy", 1))
     velocity: tuple[float, float] = _key(_vector("xy", 1))
     outline: NDArray[np.int32] = _key(_points("xy", 0, np.int32))
@@ -83,7 +100,12 @@ class Hand:
     joint_velocities: Floats | None = _key(_points("xyz", 5, column="joint_velocity"), None)
     palm: Palm | None = _key(_PALM, None)
     keypoints: Floats | None = _key(_points("xy", 1, column="keypoint"), None)
-    joints_from: Literal["color", "depth", "both"] | None = _key(Coding(str, str), None)
+    joints_from: Literal["color", "depth", "both"] | None = _key(_TEXT, None)
+    gesture: str | None = _key(_TEXT, None)
+    contact: float | None = _key(_number(3), None)  # it needs colour, but no joints
+    angles: Floats | None = _key(_numbers(f"angle_{name}" for name in ANGLE_NAMES), None)
+    wrist_pose: Floats | None = _key(_numbers(f"wrist_{name}" for name in POSE_NAMES), None)
+    world_joints: Floats | None = _key(_points("xyz", 5, column="world"), None)
 
     def to_body(self) -> dict[str, Any]:
         return {

@@ -12,6 +12,7 @@ VERSION = 1
 HANDS = "hands"
 MASKS = "masks"
 FRAMES = "frames"
+EVENTS = "events"
 STATUS = "status"
 HEARTBEAT = "heartbeat"
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from handwire_client import protocol
 from handwire_client.connection import Requester
@@ -26,6 +26,7 @@ class Pusher(Requester):
         *,
         intrinsics: Sequence[float] | None = None,
         time_s: float | None = None,
+        camera_to_world: ArrayLike | None = None,
     ) -> None:
         """Return once the service has the frame. With no `time_s`, it is stamped on arrival."""
         if color is not None and (color.dtype != np.uint8 or color.shape[2:] != (3,)):
@@ -42,4 +43,6 @@ class Pusher(Requester):
         images = [header.pop(key) or b"" for key in ("color", "depth")]
         header["intrinsics"] = None if intrinsics is None else list(map(float, intrinsics))
         header["time"] = None if time_s is None else float(time_s)
+        if camera_to_world is not None:
+            header["camera_to_world"] = np.asarray(camera_to_world, float).tolist()
         self._ask(header, *images, connect_s=self._timeout_s, answer_s=self._timeout_s)

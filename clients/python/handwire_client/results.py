@@ -1,14 +1,24 @@
 """A `hands` message as a typed object. `docs/protocol.md` gives each field's meaning."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from handwire_client.events import Event
 from handwire_client.hand import Hand
 
-OPTIONAL_KEYS = ("intrinsics", "intrinsics_assumed", "view", "file")
+OPTIONAL_KEYS = (
+    "intrinsics",
+    "intrinsics_assumed",
+    "view",
+    "file",
+    "clock",
+    "start_time",
+    "camera_to_world",
+)
 
 
 @dataclass(slots=True)
@@ -24,6 +34,10 @@ class Result:
     intrinsics_assumed: bool = False
     view: str | None = None  # for colour: "worn" or "facing"
     file: str | None = None
+    clock: str | None = None  # that `time` is on
+    start_time: float | None = None
+    camera_to_world: list[list[float]] | None = None
+    events: Sequence[Event] = ()  # all since the last result that this client gave
     endpoint: str = ""  # of the service that sent it
     missed: int = 0  # frames of this stream since the last result that this client gave
     restarted: bool = False  # ids and frame numbers have begun again

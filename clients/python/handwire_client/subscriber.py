@@ -22,6 +22,7 @@ class Subscriber(Connection):
         masks: bool = False,
         frames: bool = False,
         heartbeats: bool = False,
+        events: bool = False,
         streams: Sequence[str] = (),
         keys: Keys | None = None,
         topics: Iterable[str] = (),
@@ -37,7 +38,8 @@ class Subscriber(Connection):
         super().__init__(zmq.SUB, self.endpoint, keys, {zmq.RCVHWM: queued})
         for kind in [protocol.STATUS] + [protocol.HEARTBEAT] * heartbeats:
             self.socket.subscribe(protocol.topic(kind))
-        for kind in reversed(self.kinds):  # so that the first result comes with all its parts
+        # In this order, so that the first result comes with all its parts.
+        for kind in [protocol.EVENTS] * events + self.kinds[::-1]:
             for stream in streams or [""]:
                 self.socket.subscribe(protocol.topic(kind, stream))
 

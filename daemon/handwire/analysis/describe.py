@@ -10,6 +10,7 @@ from handwire.analysis.outline import silhouette, simplified
 from handwire.estimators.base import Detection
 from handwire.frame import Frame
 from handwire.result import Hand, Side
+from handwire.support.camera import moved
 from handwire.tracking.track import TrackedHand
 
 OTHER_SIDE: dict[Side, Side] = {"left": "right", "right": "left"}
@@ -26,21 +27,26 @@ def describe(
             "joints": tracked.joints,
             "joint_velocities": tracked.joint_velocities,
             "keypoints": tracked.keypoints,
+            "angles": tracked.angles,
+            "wrist_pose": tracked.wrist_pose,
             "joints_from": found.poses[side].source,
             "error": found.poses[side].error,
             **grip(tracked.joints, joint_names, side),
         }
-    x, y, width, height = cv2.boundingRect(np.concatenate(contours))
+        if frame.camera_to_world is not None:
+            from_joints["world_joints"] = moved(tracked.joints, frame.camera_to_world)
     return Hand(
         id=tracked.id,
         side=OTHER_SIDE[side] if mirrored else side,
         confidence=_confidence(found, side),
         angle=(found.mask or found.poses[side]).angle,
-        box=(x, y, width, height),
+        box=list(cv2.boundingRect(np.concatenate(contours))),
         centre=tracked.centre,
         velocity=tracked.velocity,
         outline=simplified(contours, frame.size[0]),
         contours=contours,
+        gesture=found.gesture,
+        contact=found.contact,
         **from_joints,
     )
 
@@ -48,6 +54,6 @@ def describe(
 def _confidence(found: Detection, side: Side) -> float:
     """From colour, the surer of the mask and the joints. From depth, how good the joints are."""
     pose = found.poses.get(side)
-    if found.mask and pose and pose.source == "color":
+    if found.mask and pose and pose.source != "depth":
         return max(found.mask.confidence, pose.confidence)
     return found.best_part(side).confidence

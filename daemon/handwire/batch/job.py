@@ -11,6 +11,7 @@ from handwire.exports import FORMATS
 from handwire.models import shipped_paths
 from handwire.settings import StreamSettings
 from handwire.sources.address import locate
+from handwire.sources.pairs import subfolders
 
 STATE_FOLDER = ".handwire"
 # What each output's name ends with. Masks are a folder.
@@ -47,7 +48,8 @@ class Job:
         if not (source := Path(address.target).resolve()).is_dir():
             return [source]
         results = (PARTIAL, *filter(None, SUFFIXES.values()))  # they may go into the same folder
-        files = sorted(each for each in source.iterdir() if each.is_file())
+        folders = [*subfolders(source), source]
+        files = [each for folder in folders for each in sorted(folder.iterdir()) if each.is_file()]
         return [each for each in files if not each.name.endswith(results)]
 
     def footage(self) -> str:
@@ -66,8 +68,13 @@ class Job:
             (each.name, (found := each.stat()).st_size, found.st_mtime_ns)
             for each in self.source_files()
         ]
-        models = list(map(digest_of, [*shipped_paths(), *self.settings.model]))
-        options = self.settings.model_dump(mode="json", exclude={"source", "model"})
+        models = list(
+            map(
+                digest_of,
+                [*shipped_paths(), *self.settings.model, *filter(None, [self.settings.poses])],
+            )
+        )
+        options = self.settings.model_dump(mode="json", exclude={"source", "model", "poses"})
         facts = [version("handwire"), stamps, models, options]
         return hashlib.sha256(json.dumps(facts).encode()).hexdigest()
 

@@ -3,7 +3,6 @@
 It is how `process` resumes, and how it never replaces a user's file or another source's results.
 """
 
-import fcntl
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -11,6 +10,7 @@ from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
+from filelock import FileLock, Timeout
 from pydantic import BaseModel, Field, ValidationError
 
 from handwire.batch.job import SUFFIXES, Job, digest_of
@@ -71,11 +71,11 @@ def locked(job: Job) -> Iterator[Ledger]:
     path = job.state_file(".lock")
     with about(job.out):
         path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("a") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError as error:
-            raise HandwireError(f"{job.file('lines')}: another run is writing it") from error
+    try:
+        lock = FileLock(path, blocking=False).acquire()
+    except Timeout as error:
+        raise HandwireError(f"{job.file('lines')}: another run is writing it") from error
+    with lock:
         yield Ledger.read(job.state_file(SUFFIX))
 
 

@@ -9,21 +9,29 @@ from typing import BinaryIO
 
 import cv2
 
+from handwire.analysis.picture import picture_quality
 from handwire.batch.job import Job
 from handwire.batch.resume import Resumption
 from handwire.errors import about
-from handwire.exports import FORMATS, Results
+from handwire.exports import FORMATS
+from handwire.exports.results import Results
 from handwire.frame import Frame
 from handwire.result import Result
+from handwire.sources.base import FileSource
 from handwire.support.files import open_for_writing
 from handwire.support.signed_png import encode_png
+
+QUALITY_EVERY = 10  # frames
 
 
 class Outputs:
     """Masks and the overlay are written frame by frame. Exports are made from the lines."""
 
-    def __init__(self, job: Job, outputs: Sequence[str], may_resume: bool) -> None:
+    def __init__(
+        self, job: Job, source: FileSource, outputs: Sequence[str], may_resume: bool
+    ) -> None:
         self._job, self._outputs = job, outputs
+        self._results = Results(job.name, self._read, source.frames)
         self._formats = [output for output in outputs if output in FORMATS]
         self._logs = [job.partial_file("lines")]
         if any(FORMATS[each].needs_contours for each in self._formats):
@@ -53,7 +61,7 @@ class Outputs:
                 yield
             for output in self._formats:
                 with ExitStack() as self._files:
-                    FORMATS[output].write(Results(self._job.name, self._read), self._open(output))
+                    FORMATS[output].write(self._results, self._open(output))
             self._sync()
         except BaseException:
             for output in set(self._outputs) - {"lines", "masks"}:
@@ -72,7 +80,12 @@ class Outputs:
             self._overlay.add(frame, result)
         for file in self._contours:
             file.write(_line([[each.tolist() for each in hand.contours] for hand in result.hands]))
-        self._lines.write(_line(result.to_dict()))  # last, so that a frame with a line has it all
+        body = result.to_dict()
+        if result.events:
+            body["events"] = [event.to_body() for event in result.events]
+        if frame.color is not None and frame.index % QUALITY_EVERY == 0:
+            body |= picture_quality(frame.color)
+        self._lines.write(_line(body))  # last, so that a frame with a line has it all
 
     def flush(self) -> None:
         for file in (*self._contours, self._lines):

@@ -4,14 +4,18 @@ import json
 import math
 from collections import deque
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import count, islice
 from pathlib import Path
 from typing import Any
 
+from handwire.analysis.events import EventLog
 from handwire.result import Result
+from handwire_client.events import Event
 
 # Frames that are tracked again and not written. Smoothing and sides forget within a hundred.
 WARM_UP_FRAMES = 200
+SEARCH_CYCLE_FRAMES = 144  # a warm-up starts in step with the first run's searches for hands
 
 
 class Resumption:
@@ -23,29 +27,37 @@ class Resumption:
         for path in files:
             _keep_lines(path, self.done)
         self.warm_from = max(self.done - WARM_UP_FRAMES, 0)
-        self._written: deque[list[dict[str, Any]]] = deque(maxlen=WARM_UP_FRAMES)
-        highest = 0
+        self.warm_from -= self.warm_from % SEARCH_CYCLE_FRAMES
+        self._written: deque[list[dict[str, Any]]] = deque(maxlen=self.done - self.warm_from)
+        self._events, highest = EventLog(), 0
         with files[0].open("rb") as file:
             for line in file:
-                self._written.append(json.loads(line)["hands"])
+                body = json.loads(line)
+                self._written.append(body["hands"])
+                self._events.add(
+                    list(map(Event.from_body, body.get("events", ()))), body["frame"], body["time"]
+                )
                 highest = max([highest, *(hand["id"] for hand in self._written[-1])])
         self._ids: dict[int, int] = {}  # the tracker's, to the file's
         self._unused_ids = count(highest + 1)
 
-    def is_new(self, result: Result, position: int) -> bool:
-        """Gives its hands the ids that the file knows them by. The first `position` is 1."""
+    def take(self, result: Result, position: int) -> Result | None:
+        """Return the result with the file's ids, unless the file has it. Positions start at 1."""
+        if not self.done:
+            return result
         if position <= self.done:
             for written in self._written.popleft():
                 alike = [hand for hand in result.hands if hand.side == written["side"]]
                 if alike:
                     distances = [math.dist(hand.centre, written["centre"]) for hand in alike]
                     self._ids[alike[distances.index(min(distances))].id] = written["id"]
-            return False
-        for hand in sorted(result.hands, key=lambda hand: hand.id) if self.done else ():
+            return None
+        for hand in sorted(result.hands, key=lambda hand: hand.id):
             if hand.id not in self._ids:
                 self._ids[hand.id] = next(self._unused_ids)
             hand.id = self._ids[hand.id]
-        return True
+        events = [replace(each, id=self._ids.get(each.id or 0)) for each in result.events]
+        return replace(result, events=self._events.add(events, result.frame, result.time))
 
 
 def _whole_lines(path: Path) -> int:

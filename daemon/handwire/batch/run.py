@@ -110,6 +110,7 @@ def _absolute(job: Job) -> Job:
     source = job.settings.source
     paths = {
         "source": os.path.join(os.getcwd(), source) if locate(source).kind == "path" else source,  # noqa: PTH109, PTH118
+        "poses": job.settings.poses and job.settings.poses.absolute(),
         "model": [path.absolute() for path in job.settings.model],
     }
     return replace(job, settings=job.settings.model_copy(update=paths), out=job.out.absolute())

@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Generator, Iterator
 from contextlib import closing, suppress
+from dataclasses import replace
 from itertools import islice
 
 from handwire.batch.job import Job, Outcome, digest_of, origin_of
@@ -11,6 +12,7 @@ from handwire.batch.ledger import Ledger, locked, set_aside
 from handwire.batch.outputs import Outputs
 from handwire.errors import HandwireError, one_line, require
 from handwire.frame import Frame
+from handwire.result import Result
 from handwire.settings import StreamSettings
 from handwire.sources.address import locate
 from handwire.sources.base import FileSource
@@ -70,7 +72,7 @@ class JobRunner:
         ledger.check_replaceable(job, outputs)
         for abandoned in set(ledger.begun) - {*outputs, "masks"}:
             job.partial_file(abandoned).unlink(missing_ok=True)
-        files = Outputs(job, outputs, may_resume=is_same)
+        files = Outputs(job, source, outputs, may_resume=is_same)
         ledger.origin, ledger.footage, ledger.fingerprint = origin, footage, fingerprint
         ledger.begun, ledger.finished = outputs, whole
         ledger.digests |= {"masks": []} if "masks" in outputs else {}
@@ -88,11 +90,10 @@ class JobRunner:
         done, reported_s = files.resumption.warm_from, 0.0
         is_batched = self._has_spare_cores or tracker.backend_name == "cuda"
         with closing(_batches(source, done, is_batched)) as batches:
-            for batch in batches:
-                for frame, result in zip(batch, tracker.process_batch(batch), strict=True):
-                    done += 1
-                    if files.resumption.is_new(result, done):
-                        files.add(frame, result)
+            for frame, result in _results(tracker, batches):
+                done += 1
+                if renumbered := files.resumption.take(result, done):
+                    files.add(frame, renumbered)
                 if time.monotonic() - reported_s > REPORT_S:
                     reported_s = time.monotonic()
                     files.flush()
@@ -109,6 +110,21 @@ def _open_file(settings: StreamSettings) -> FileSource:
             "for a live source use `serve` and `record`"
         )
     return source
+
+
+def _results(tracker: Tracker, batches: Iterator[list[Frame]]) -> Iterator[tuple[Frame, Result]]:
+    """Yield each frame with its result. The last also holds the ends of all open events."""
+    held: list[tuple[Frame, Result]] = []
+    try:
+        for batch in batches:
+            held += zip(batch, tracker.process_batch(batch), strict=True)
+            yield from held[:-1]
+            held = held[-1:]
+    except HandwireError:
+        yield from held  # a later run may go on from here, so nothing ends
+        raise
+    for frame, result in held:
+        yield frame, replace(result, events=[*result.events, *tracker.finish()])
 
 
 def _is_whole(job: Job, output: str, ledger: Ledger) -> bool:

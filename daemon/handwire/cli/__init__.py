@@ -15,20 +15,26 @@ from handwire.cli import (
     demo,
     doctor,
     evaluate,
+    export,
     keygen,
     listen,
     logs,
+    osc,
     process,
     record,
     replay,
+    report,
     serve,
     service,
+    teach,
     train,
     view,
 )
-from handwire.errors import HandwireError
+from handwire.errors import HandwireError, require
 
 log = logging.getLogger(__name__)
+
+PORTABLE = ("process", "report", "export", "calibrate", "teach", "eval", "train")
 
 app = typer.Typer(
     help="Turn a camera into a stream of hands.",
@@ -37,17 +43,31 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     no_args_is_help=True,
 )
+
+
+@app.callback()
+def _check_platform(context: typer.Context) -> None:
+    require(
+        sys.platform == "linux" or context.invoked_subcommand in PORTABLE,
+        f"`{context.invoked_subcommand}` needs Linux; here, use `process` or the Python API",
+    )
+
+
 app.command()(demo.demo)
 app.command()(serve.serve)
 app.command()(listen.listen)
 app.command()(view.view)
+app.command()(osc.osc)
 app.command()(control.status)
 app.command()(control.swap)
 app.command()(control.reload)
 app.command()(record.record)
 app.command()(replay.replay)
 app.command()(process.process)
+app.command()(report.report)
+app.command()(export.export)
 app.command()(calibrate.calibrate)
+app.command()(teach.teach)
 app.command("eval")(evaluate.evaluate)
 app.add_typer(train.app, name="train")
 app.add_typer(service.app, name="service")

@@ -77,6 +77,10 @@ STREAM = {
         float | None,
         Option(metavar="MM", help="What 1 means in depth. Default: 1, or 1000 for float metres."),
     ],
+    "poses": Annotated[
+        Path | None,
+        Option(metavar="FILE", help="The camera's: time, x, y, z, qx, qy, qz, qw a line."),
+    ],
     "smooth": Annotated[bool | None, Option(help="Smooth joints and centres. Default: on.")],
     **TRACKING,
 }

@@ -1,12 +1,15 @@
 import logging
 import threading
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option
 
 from handwire.cli import options, terminal
-from handwire.exports import FORMATS
+from handwire.exports import FORMATS, check_installed
+
+if TYPE_CHECKING:
+    from handwire.batch.job import Job
 
 log = logging.getLogger(__name__)
 
@@ -34,11 +37,18 @@ def process(
     **flags: Any,
 ) -> None:
     """Write the hands in every frame to files. Run it again to resume."""
-    from handwire.batch import run
     from handwire.batch.plan import plan
 
     outputs = [name for name in OUTPUTS if flags.pop(name, None)]
-    work = plan(sources, flags, out, outputs)
+    for name in FORMATS.keys() & outputs:
+        check_installed(name)
+    raise Exit(not run_jobs(plan(sources, flags, out, outputs), jobs, cluster))
+
+
+def run_jobs(work: "list[Job]", jobs: int | None = None, cluster: str | None = None) -> bool:
+    """Do the jobs and say how each went. Return whether all succeeded."""
+    from handwire.batch import run
+
     outcomes = run.on_cluster(work, cluster) if cluster else run.on_this_machine(work, jobs)
     errors, notes, stop = set(), set[str](), threading.Event()
     with terminal.progress_bars() as progress:
@@ -64,4 +74,4 @@ def process(
                     progress("all sources", done, len(work))
         finally:
             stop.set()
-    raise Exit(bool(errors))
+    return not errors

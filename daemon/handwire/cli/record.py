@@ -28,7 +28,9 @@ def record(
     recording = recorder.Recording(file, frames, jpeg, overwrite)
     recorder.check_target(recording)
     arguments = options.client_arguments(**flags)
-    with Subscriber(topics=recording.topics, heartbeats=True, **arguments) as subscriber:
+    with Subscriber(
+        topics=recording.topics, heartbeats=True, events=True, **arguments
+    ) as subscriber:
         tally = recorder.record(recording, subscriber, should_stop)
     counts = [
         f"{name} {whole} frames" + f" ({tally.missing[name]} missing)" * (name in tally.missing)

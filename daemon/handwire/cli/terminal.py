@@ -92,4 +92,6 @@ def _hand_summary(hand: dict[str, Any]) -> str:
     summary = f"{hand['side']} #{hand['id']} at {x:4.0f},{y:4.0f} ({hand['confidence']:.2f})"
     if "joints" in hand:
         summary += f" {hand['joints'][0][2]:.2f} m"
-    return f"{summary} pinch {hand['pinch']:.1f}" if "pinch" in hand else summary
+    if "pinch" in hand:
+        summary += f" pinch {hand['pinch']:.1f}"
+    return f"{summary} {hand['gesture']}" if "gesture" in hand else summary

@@ -7,6 +7,7 @@ from typer import Option
 
 from handwire.cli import options, terminal
 from handwire.errors import HandwireError
+from handwire.exports import check_installed
 
 if TYPE_CHECKING:
     from handwire.viewer.server import Viewer
@@ -22,6 +23,9 @@ def view(
         list[str] | None, Option(metavar="ORIGIN", help="A web app that may read the feed.")
     ] = None,
     open_browser: Open = True,
+    foxglove: Annotated[
+        bool, Option("--foxglove", help="Also print the address for Foxglove.")
+    ] = False,
     **flags: Any,
 ) -> None:
     """Show a service's hands in the browser, and calibrate it there."""
@@ -29,7 +33,10 @@ def view(
     from handwire.viewer.server import Viewer
 
     viewer = Viewer(**options.client_arguments(**flags), port=port, guests=allow_origin or [])
-    show(viewer, open_browser)
+    if foxglove:
+        check_installed("foxglove")
+        print(f"In Foxglove, open a connection to {viewer.gate.foxglove_address}", flush=True)
+    show(viewer, open_browser and not foxglove)
     viewer.thread.join()
     raise HandwireError("the viewer's server has stopped")
 

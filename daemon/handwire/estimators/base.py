@@ -8,7 +8,7 @@ from handwire.errors import require
 from handwire.frame import Frame, Intrinsics
 from handwire.result import Side
 from handwire.support.choices import MAX_HANDS, Estimate, Method, Quality, Rotation, View
-from handwire_kernels.arrays import F32, F64, I32
+from handwire_kernels.arrays import F64, I32
 
 Point = tuple[float, float]  # pixels
 
@@ -66,7 +66,7 @@ class Pose:
     source: Literal["color", "depth", "both"]
     error: float | None = None  # the expected mean joint error, in metres
     wearer: float | None = None  # log odds that it is the hand of someone who wears the camera
-    features: F32 | None = None  # what a network saw in the hand's crop
+    is_standard: bool = True  # its joints are MediaPipe's 21
 
 
 @dataclass(slots=True, eq=False)
@@ -78,10 +78,17 @@ class Detection:
     # One for each side, since tracking has yet to settle which it is.
     poses: Mapping[Side, Pose] = field(default_factory=dict)
     pose_leftness: float = 0.0  # log odds
+    gesture: str | None = None  # in this frame alone
+    contact: float | None = None
 
     @property
     def leftness(self) -> float:
         return self.pose_leftness + (self.mask.leftness if self.mask else 0)
+
+    def standard_pose(self) -> Pose | None:
+        """Return the pose of the likelier side, if it has MediaPipe's joints."""
+        pose = self.poses.get("left" if self.leftness > 0 else "right")
+        return pose if pose and pose.is_standard else None
 
     def best_part(self, side: Side) -> Mask | Pose:
         """Return the part that knows most about the hand's centre and confidence."""

@@ -7,6 +7,7 @@ import numpy as np
 
 from handwire.estimators.anatomy import BONES, MEDIAPIPE_JOINTS, PALM_JOINTS
 from handwire.estimators.base import Detection, Estimator, Findings, Hints, Options, Pose, Scene
+from handwire.estimators.grounding import grounded
 from handwire.estimators.joints.estimator import JointEstimator, JointHand
 from handwire.estimators.joints.model import JointModel
 from handwire.estimators.joints.search import Proposal
@@ -54,5 +55,6 @@ def _detection(hand: JointHand, frame: Frame) -> Detection:
     across, down = hand.keypoints[9] - hand.keypoints[0]
     angle = math.atan2(-down, across) % math.pi
     pose = Pose(hand.confidence, centre, angle, hand.joints, hand.keypoints, "color")
-    pose = replace(pose, wearer=wearer_odds(hand.joints, hand.leftness), features=hand.features)
+    pose = pose if frame.depth_mm is None else grounded(pose, frame.depth_mm)
+    pose = replace(pose, wearer=wearer_odds(hand.joints, hand.leftness))
     return Detection(centre, None, {"left": pose, "right": pose}, hand.leftness)

@@ -24,7 +24,10 @@ class Panel:
         for row in rows:
             if row not in self._made:
                 self._made[row] = row.make(self._model_of(row.model), self.backend, self._options)
-        return {row: self._made[row] for row in rows}
+        made = {row: self._made[row] for row in rows}
+        # A stream has one skeleton. A user's pose model may have joints that colour lacks.
+        names = [each.joint_names for each in made.values() if each.joint_names]
+        return {row: each for row, each in made.items() if each.joint_names in ((), *names[-1:])}
 
     def close(self) -> None:
         self._made.clear()  # their GPU memory must go while its context is current

@@ -4,13 +4,17 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from handwire.estimators.actions.estimator import ActionEstimator, TaughtEstimator
+from handwire.estimators.actions.model import ActionModel, TaughtGestures
 from handwire.estimators.arrays import Model
 from handwire.estimators.base import Estimator, Options
 from handwire.estimators.color_joints import ColorJointEstimator
+from handwire.estimators.crop_masks import CropMaskEstimator
 from handwire.estimators.depth.estimator import DepthEstimator
 from handwire.estimators.depth.model import PoseModel
 from handwire.estimators.forests.estimator import ForestEstimator
 from handwire.estimators.joints.model import JointModel
+from handwire.estimators.masks.crop import CropMaskModel
 from handwire.estimators.masks.estimator import MaskEstimator
 from handwire.estimators.masks.model import ColorModel
 from handwire.frame import Frame
@@ -40,14 +44,27 @@ def _has_depth(frame: Frame, options: Options) -> bool:
     return frame.depth_mm is not None
 
 
-def _is_color_alone(frame: Frame, options: Options) -> bool:
-    return frame.depth_mm is None and options.method == "default"
+def _takes_color_joints(frame: Frame, options: Options) -> bool:
+    is_wanted = options.estimate != "masks" or frame.depth_mm is None
+    return is_wanted and frame.color is not None and options.method == "default"
+
+
+def _takes_crop_masks(frame: Frame, options: Options) -> bool:
+    return _takes_color_joints(frame, options) and options.estimate != "joints"
+
+
+def _gives_joints(frame: Frame, options: Options) -> bool:
+    is_wanted = options.estimate != "masks" or frame.depth_mm is not None
+    return is_wanted and options.method == "default"
 
 
 ESTIMATORS = (
     Row(ColorModel, _mask_estimator, _has_color),
-    Row(JointModel, ColorJointEstimator, _is_color_alone),
+    Row(JointModel, ColorJointEstimator, _takes_color_joints),
     Row(PoseModel, DepthEstimator, _has_depth),
+    Row(CropMaskModel, CropMaskEstimator, _takes_crop_masks, completes=True),
+    Row(ActionModel, ActionEstimator, _gives_joints, completes=True),
+    Row(TaughtGestures, TaughtEstimator, _gives_joints, completes=True),
 )
 
 

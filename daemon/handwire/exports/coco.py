@@ -5,7 +5,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from handwire.exports import Results
+from handwire.exports.results import Results
 from handwire.result import MASK_VALUES, Hand, Result
 from handwire_client import protocol
 

@@ -4,7 +4,7 @@ import csv
 import io
 from typing import BinaryIO
 
-from handwire.exports import Results
+from handwire.exports.results import Results
 from handwire.exports.rows import Table
 
 FORMULA_STARTS = tuple("=+-@\t\r")

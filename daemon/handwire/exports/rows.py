@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from handwire.exports import Results
+from handwire.exports.results import Results
 from handwire_client.hand import ALWAYS_THERE, CODINGS
 
 

@@ -11,6 +11,7 @@ from typing import Any, BinaryIO
 
 import msgpack
 import zstandard
+from mcap.reader import SeekingReader
 from mcap.records import Channel, Chunk, DataEnd, McapRecord, Message, Metadata
 from mcap.stream_reader import StreamReader, breakup_chunk
 from mcap.writer import MCAP0_MAGIC
@@ -22,6 +23,7 @@ from handwire_client import protocol
 
 log = logging.getLogger(__name__)
 
+EVENT_KEYS = {"type", "frame", "time"}
 MAX_RECORD_BYTES = MAX_FRAME_BYTES + (8 << 20)
 
 
@@ -59,6 +61,8 @@ def _has_its_keys(kind: str, body: object) -> bool:
             return all(isinstance(each, dict) and "state" in each for each in streams.values())
         case protocol.STATUS, {"stream": str(), "state": str(), "error": _}:
             return True
+        case protocol.EVENTS, {"stream": str(), "events": list(events)}:
+            return all(isinstance(each, dict) and each.keys() >= EVENT_KEYS for each in events)
         case _, {"stream": str(), "frame": int(), "time": float(time_s) | int(time_s), **rest}:
             topic = protocol.FRAME_TOPICS.get(kind)
             return bool(topic and rest.keys() >= set(topic.keys) and math.isfinite(time_s))
@@ -70,11 +74,48 @@ def has_frames(path: Path) -> bool:
         return _metadata(records).get("frames") == "true"
 
 
+def bookmark_before(path: Path, time_s: float) -> Bookmark | None:
+    """Look a time up in the index. A recording that was cut off, or is old, has none."""
+    with closing(read_recording(path, protocol.topic(protocol.HANDS))) as entries:
+        origin_ns = next((entry.bookmark.origin_ns for entry in entries), None)
+    with path.open("rb") as file:
+        try:
+            summary = SeekingReader(file, record_size_limit=MAX_RECORD_BYTES).get_summary()
+        except Exception:  # mcap and struct each have their own; reading from the start still works
+            return None
+    if not summary or origin_ns is None:
+        return None
+    due_ns, topics = (
+        origin_ns + time_s * 1e9,
+        {id: each.topic for id, each in summary.channels.items()},
+    )
+    earlier = [each for each in summary.chunk_indexes if each.message_end_time < due_ns]
+    # Two chunks back, so that there is a result to name in an error.
+    return Bookmark(earlier[-2].chunk_start_offset, topics, origin_ns) if earlier[1:] else None
+
+
+def only_stream(path: Path) -> str:
+    """Return the name of a recording's stream, if it has just one."""
+    streams: set[str] = set()
+    with closing(read_recording(path)) as entries:
+        for entry in entries:
+            if entry.kind == protocol.HEARTBEAT:
+                streams |= set(entry.body["streams"])
+            elif entry.kind == protocol.HANDS:
+                streams.add(entry.body["stream"])
+                if entry.time_s > 2 * protocol.HEARTBEAT_S:  # by now every stream has been named
+                    break
+    require(streams, f"{path}: it has no frames")
+    names = ", ".join(sorted(streams))
+    require(len(streams) == 1, f"{path}: add ,stream=NAME to choose among {names}")
+    return streams.pop()
+
+
 def read_recording(
     path: Path, prefix: bytes = b"", start: Bookmark | None = None
 ) -> Generator[Entry, None, None]:
     """Yield the messages whose topic starts with `prefix`, in order."""
-    known = (*protocol.FRAME_TOPICS, protocol.STATUS, protocol.HEARTBEAT)
+    known = (*protocol.FRAME_TOPICS, protocol.EVENTS, protocol.STATUS, protocol.HEARTBEAT)
     topics, origin_ns = (start.topics, start.origin_ns) if start else ({}, None)
     with about(path), closing(_records(path, start.offset if start else 0)) as records:
         if not start:

@@ -5,6 +5,7 @@ It uses mcap's records but not its `Writer`, which keeps a note of every chunk u
 
 import os
 import zlib
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from mcap.data_stream import RecordBuilder
 from mcap.writer import MCAP0_MAGIC
 
 from handwire.recording import PROFILE, VERSION
+from handwire.recording.index import Index, encoded
 from handwire_client import protocol
 
 CHUNK_BYTES = 1 << 20
@@ -27,17 +29,23 @@ class RecordingWriter:
         self._file = os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb")
         self._file.write(MCAP0_MAGIC)
         facts = {"version": str(VERSION), "frames": str(has_frames).lower()}
-        self._append(records.Header(PROFILE, PROFILE), records.Metadata(PROFILE, facts))
+        self._file.write(encoded(records.Header(PROFILE, PROFILE)))
+        at, length = self._file.tell(), self._file.write(encoded(records.Metadata(PROFILE, facts)))
+        self._index = Index(path.parent, records.MetadataIndex(at, length, PROFILE))
+        self._places: dict[int, list[tuple[int, int]]] = {}
         self._chunk = RecordBuilder()
         self._times_ns: list[int] = []
-        self._channels: dict[bytes, int] = {}
+        self._channels: dict[bytes, records.Channel] = {}
 
     def write(self, kind: str, body: dict[str, Any], unix_s: float) -> None:
         topic, time_ns = protocol.topic(kind, body["stream"]), round(unix_s * 1e9)
         if topic not in self._channels:
-            number = self._channels[topic] = len(self._channels) + 1
-            records.Channel(number, topic.decode(), "msgpack", {}, 0).write(self._chunk)
-        message = records.Message(self._channels[topic], time_ns, msgpack.packb(body), time_ns, 0)
+            number = len(self._channels) + 1
+            self._channels[topic] = records.Channel(number, topic.decode(), "msgpack", {}, 0)
+            self._channels[topic].write(self._chunk)
+        channel = self._channels[topic].id
+        self._places.setdefault(channel, []).append((time_ns, self._chunk.count))
+        message = records.Message(channel, time_ns, msgpack.packb(body), time_ns, 0)
         message.write(self._chunk)
         self._times_ns.append(time_ns)
         if self._chunk.count >= CHUNK_BYTES:
@@ -54,21 +62,17 @@ class RecordingWriter:
                 uncompressed_crc=zlib.crc32(data),
                 uncompressed_size=len(data),
             )
-            self._append(chunk)
+            self._index.write_chunk(self._file, chunk, self._places)
+            self._places = {}
         self._file.flush()
 
     def close(self, *, is_sound: bool = True) -> None:
         """After a failed write the file must not get an ending, which would call it whole."""
-        with self._file:
+        with self._file, closing(self._index):
             if is_sound:
                 self.flush()
-                self._append(records.DataEnd(0), records.Footer(0, 0, 0))
+                self._file.write(encoded(records.DataEnd(0)))
+                self._index.write_summary(self._file, list(self._channels.values()))
                 self._file.write(MCAP0_MAGIC)
                 self._file.flush()
                 os.fsync(self._file.fileno())
-
-    def _append(self, *parts: records.McapRecord) -> None:
-        builder = RecordBuilder()
-        for part in parts:
-            part.write(builder)
-        self._file.write(builder.end())  # type: ignore[no-untyped-call]

@@ -8,6 +8,7 @@ from typing import Any
 
 from handwire.errors import HandwireError, one_line
 from handwire.frame import Frame
+from handwire.service.events import EventSender
 from handwire.service.producer import Shared
 from handwire.service.ring import Ring
 from handwire.service.vitals import Busy, Rate
@@ -30,6 +31,7 @@ class Capture:
         self.state, self.problem = "starting", ""
         self.is_idle = False
         self.keeps_all = False  # while another worker takes over
+        self.events = EventSender(shared.publisher, name)
         self._next_index = 0
 
     def run(self) -> None:
@@ -73,7 +75,8 @@ class Capture:
                     continue
                 self.rate.tick()
                 self.is_idle = not any(
-                    publisher.wants(kind, self._name) for kind in protocol.FRAME_TOPICS
+                    publisher.wants(kind, self._name)
+                    for kind in (*protocol.FRAME_TOPICS, protocol.EVENTS)
                 )
                 # Even with nobody listening, one frame shows that the source works.
                 if not self.is_idle or self.state != "running":
@@ -105,6 +108,8 @@ class Capture:
                 logging.INFO if size else logging.WARNING, "%s %s: %s", self._name, state, detail
             )
             body = {"state": state, "error": problem or None, **size}
+            if not size:
+                self.events.close()
             self._shared.publisher.send(protocol.STATUS, self._name, body)
 
 

@@ -20,7 +20,7 @@ from handwire.support.files import check_writable
 VERSION = 1
 MAX_BYTES = 1 << 20
 MAX_STREAMS = 64
-PATH_KEYS = ("model", "key", "allow", "allow_control")
+PATH_KEYS = ("model", "poses", "key", "allow", "allow_control")
 
 
 class ServiceSettings(Settings):

@@ -9,11 +9,13 @@ from typing import Any
 
 from handwire.errors import HandwireError, about, one_line, require
 from handwire.recording.images import unpack_images
-from handwire.recording.reader import Bookmark, Entry, has_frames, read_recording
+from handwire.recording.reader import Entry, bookmark_before, has_frames, read_recording
+from handwire.service.events import EventSender
 from handwire.service.producer import Shared
 from handwire.service.vitals import Busy, Rate
 from handwire.support.clock import USUAL_PERIOD_S, Pace, Timeline
 from handwire_client import protocol
+from handwire_client.events import Event
 
 NO_MODEL = "a replay runs no model: serve the recording as a SOURCE"
 # Of a stream, until the recording's first heartbeat.
@@ -36,7 +38,9 @@ class Excerpt:
 class _Played:
     """One stream. Its times only rise, and its frame numbers go on from lap to lap."""
 
-    def __init__(self) -> None:
+    def __init__(self, events: EventSender) -> None:
+        self.events = events
+        self.pending: list[Event] = []  # they go out just before their frame's result
         self.rate, self.report = Rate(), UNDESCRIBED
         self.ending: dict[str, Any] = {}
         self._timeline, self._is_new_lap = Timeline(), False
@@ -44,8 +48,13 @@ class _Played:
         self._times_s: dict[float, float] = {}  # the last result's, as recorded and as played
 
     def begin_lap(self) -> None:
+        self.end_events()
         self._is_new_lap = self._last_frame >= 0
         self._timeline.cut()
+
+    def end_events(self) -> None:
+        self.pending = []
+        self.events.close()
 
     def shifted(self, kind: str, body: dict[str, Any]) -> dict[str, Any]:
         if kind == protocol.HANDS:
@@ -54,6 +63,8 @@ class _Played:
             self._last_frame, self._is_new_lap = body["frame"] + self._frame_shift, False
             self._times_s, self.ending = {body["time"]: self._timeline.place(body["time"])}, {}
             self.rate.tick()
+            self.events.send(self.pending, self._last_frame, self._times_s[body["time"]])
+            self.pending = []
         time_s = self._times_s.get(body["time"], body["time"])
         return body | {"frame": body["frame"] + self._frame_shift, "time": time_s}
 
@@ -64,7 +75,8 @@ class Replay:
         self._shared, self._path, self._excerpt = shared, path, excerpt
         self.publishes_frames = has_frames(path) and shared.settings.publish_frames
         self._streams: dict[str, _Played] = {}
-        self._lap_start: Bookmark | None = None  # saves reading up to --start on every lap
+        # It saves reading up to --start: from the index, or else from the first lap on.
+        self._lap_start = bookmark_before(path, excerpt.start_s) if excerpt.start_s else None
         self._errors: list[Exception] = []
         self._stop, self._busy = threading.Event(), Busy()
         self._thread = threading.Thread(target=self._run, name="handwire replay", daemon=True)
@@ -95,7 +107,7 @@ class Replay:
             name: each.report
             | each.ending
             | waiting
-            | {"frames": each.rate.count, "fps": each.rate.per_s()}
+            | {"frames": each.rate.count, "fps": each.rate.per_s(), "events": each.events.sent}
             for name, each in self._streams.copy().items()
         }
 
@@ -123,6 +135,7 @@ class Replay:
             self._errors.append(error)
         error_text = one_line(self._errors[0]) if self._errors else None
         for name, report in self.reports().items():
+            self._streams[name].end_events()
             if not self._streams[name].ending:
                 ending = {key: report[key] for key in ("frames", "dropped")}
                 ending |= {"state": "failed" if error_text else "ended", "error": error_text}
@@ -158,16 +171,25 @@ class Replay:
         if kind == protocol.HEARTBEAT:
             self._describe(body)
         elif name := body["stream"]:
-            stream = self._streams.setdefault(name, _Played())
+            stream = self._stream(name)
             if kind == protocol.STATUS:
                 self._play_status(stream, body, is_audible)
+            elif kind == protocol.EVENTS:
+                stream.pending += [Event.from_body(each) for each in body["events"]] * is_audible
             elif kind != protocol.FRAMES:
                 publisher.send(kind, name, stream.shifted(kind, body))
             elif publisher.wants(kind, name):
                 with about(self._path):
                     publisher.send(kind, name, unpack_images(stream.shifted(kind, body)))
 
+    def _stream(self, name: str) -> _Played:
+        if name not in self._streams:
+            self._streams[name] = _Played(EventSender(self._shared.publisher, name))
+        return self._streams[name]
+
     def _play_status(self, stream: _Played, body: dict[str, Any], is_audible: bool) -> None:
+        if body["state"] != "running":
+            stream.end_events()
         publisher, news = self._shared.publisher, {key: body[key] for key in ("state", "error")}
         if body["state"] not in protocol.FINAL_STATES:
             stream.report = stream.report | news
@@ -181,6 +203,6 @@ class Replay:
         for name, report in heartbeat["streams"].items():
             is_lost = report["state"] in ("absent", "stalled")
             state = {} if is_lost else {"state": "running", "error": None}
-            stream = self._streams.setdefault(name, _Played())
+            stream = self._stream(name)
             if report["state"] != "starting":
                 stream.report = UNDESCRIBED | report | state

@@ -36,7 +36,7 @@ class Stream:
         self._capture = Capture(name, source, shared, self._stop)
         self._ring = self._capture.ring
         tolerance = LIVE_TOLERANCE if isinstance(source, LiveSource) else 0
-        self._loop = TrackingLoop(name, shared, self._ring, tolerance)
+        self._loop = TrackingLoop(name, shared, self._ring, self._capture.events, tolerance)
         self.worker = Worker(name, recipe, self._capture.sample)
         self._thread = threading.Thread(target=self._run, name=f"handwire {name}", daemon=True)
 
@@ -109,6 +109,7 @@ class Stream:
             "frames": loop.results.count,
             "dropped": self._ring.dropped,
             "errors": loop.errors,
+            "events": capture.events.sent,
             "fps": loop.results.per_s(),
             "source_fps": capture.rate.per_s(),
             "latency_ms": loop.latencies.percentiles_ms(),
@@ -142,6 +143,7 @@ class Stream:
         with self._changing:
             self._ring.close()
         self.worker.thread.join()
+        self._capture.events.close()
         self._capture.state = "failed" if self.error else "ended"
         self._capture.problem = one_line(self.error or "")
         report = self.report()

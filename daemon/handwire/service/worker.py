@@ -15,6 +15,7 @@ from handwire.estimators.arrays import Model
 from handwire.frame import Frame
 from handwire.models.store import load_model
 from handwire.result import Result
+from handwire.service.events import EventSender
 from handwire.service.producer import Shared
 from handwire.service.ring import Ring
 from handwire.service.vitals import Busy, Latencies, Rate
@@ -95,7 +96,10 @@ class TrackingLoop:
     Up to `tolerance` frames in a row may raise an exception.
     """
 
-    def __init__(self, name: str, shared: Shared, ring: Ring, tolerance: int) -> None:
+    def __init__(
+        self, name: str, shared: Shared, ring: Ring, events: EventSender, tolerance: int
+    ) -> None:
+        self._events = events
         self._name, self._shared, self._ring, self._tolerance = name, shared, ring, tolerance
         self.results, self.latencies, self.busy = Rate(), Latencies(), Busy()
         self.errors = 0
@@ -116,8 +120,11 @@ class TrackingLoop:
 
     def _publish(self, tracker: Tracker, frame: Frame) -> None:
         name, publisher = self._name, self._shared.publisher
+        if self._events.take_closing():
+            tracker.finish()  # subscribers were told that the hands left, so they must enter again
         with self.busy:
             result = tracker.process(frame)
+        self._events.send(result.events, result.frame, result.time)
         header = {"frame": result.frame, "time": result.time}
         for kind, topic in protocol.FRAME_TOPICS.items():
             is_allowed = self._shared.settings.publish_frames or not topic.has_images

@@ -7,8 +7,11 @@ from handwire.errors import about, require
 from handwire.frame import Intrinsics, check_size, checked_intrinsics
 from handwire.sources.address import Address, locate
 from handwire.sources.base import FileSource, LiveSource
+from handwire.sources.cameras import CameraPoses, intrinsics_in
 
 Source = FileSource | LiveSource
+
+MAX_POSES_DELAY_S = 3600
 
 
 def open_source(
@@ -18,20 +21,33 @@ def open_source(
     intrinsics: str | Intrinsics | None = None,
     depth_unit_mm: float | None = None,
     endpoint: str | None = None,
+    poses: str | PathLike[str] | None = None,
 ) -> Source:
     """Open a camera or a file. What a file holds decides whether it is colour or depth.
 
     `fps` makes a folder's images a video. `intrinsics` are for frames that bring none of their
-    own. `endpoint` is that of the service to which frames are pushed.
+    own. `endpoint` is that of the service to which frames are pushed. `poses` is a file of the
+    camera's poses over time.
     """
     address = locate(source)
     if address.size:
         with about(address.label):
             check_size(*address.size)
     opened = _open(address, fps, depth_unit_mm, endpoint)
-    opened.intrinsics = checked_intrinsics(intrinsics) if intrinsics else None
+    if intrinsics:
+        opened.intrinsics = checked_intrinsics(intrinsics)
+    elif address.kind == "path" and Path(address.target).is_dir():
+        opened.intrinsics = intrinsics_in(Path(address.target))
+    opened.poses = CameraPoses(Path(poses)) if poses else None
     if isinstance(opened, FileSource):
-        _ = opened.sample  # so that a bad file fails before anything starts
+        first_s = opened.sample.time_s  # reading it makes a bad file fail before anything starts
+        if opened.poses:
+            start_s, end_s = opened.poses.times_s[[0, -1]].tolist()
+            require(
+                start_s - MAX_POSES_DELAY_S < first_s <= end_s,
+                f"{poses}: its times, {start_s:.1f} to {end_s:.1f}, are not on the clock of "
+                f"{address.label}, which starts at {first_s:.1f}",
+            )
     return opened
 
 

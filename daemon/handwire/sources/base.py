@@ -13,6 +13,7 @@ from functools import cached_property
 from handwire.errors import HandwireError, about
 from handwire.frame import Frame, Intrinsics
 from handwire.sources.address import Address
+from handwire.sources.cameras import CameraPoses
 from handwire.support.clock import Timeline
 
 log = logging.getLogger(__name__)
@@ -33,8 +34,22 @@ class SourceStalledError(HandwireError):
 
 class _Source:
     label: str  # for messages
+    clock: str  # that its times are on, unless a frame names its own
+    start_time: float | None = None
+    poses: CameraPoses | None = None
     intrinsics: Intrinsics | None = None  # the user's, for frames that bring none of their own
     _has_warned = False
+
+    def _finished(self, frame: Frame, index: int, time_s: float) -> Frame:
+        return replace(
+            frame,
+            index=index,
+            time_s=time_s,
+            intrinsics=self._intrinsics_for(frame),
+            clock=frame.clock or self.clock,
+            start_time=self.start_time,
+            camera_to_world=self.poses.at(time_s) if self.poses else frame.camera_to_world,
+        )
 
     def _intrinsics_for(self, frame: Frame) -> Intrinsics | None:
         """One command line may name several cameras, so the user's must fit the picture."""
@@ -51,6 +66,7 @@ class _Source:
 
 
 class FileSource(_Source, ABC):
+    clock = "file"
     frame_count: int | None = None  # for progress only: a container's count can be off
     period_s = 0.0  # between frames, if the user chose it
 
@@ -65,8 +81,7 @@ class FileSource(_Source, ABC):
             with closing(self.read()) as frames:
                 for frame in frames:
                     index, time_s = first_index + frame.index, timeline.place(frame.time_s)
-                    camera = self._intrinsics_for(frame)
-                    yield replace(frame, index=index, time_s=time_s, intrinsics=camera)
+                    yield self._finished(frame, index, time_s)
             if not loop or index < first_index:
                 return
             first_index = index + 1
@@ -83,6 +98,8 @@ class FileSource(_Source, ABC):
 
 class LiveSource(_Source, ABC):
     """Making one touches no device, so it may be absent."""
+
+    clock = "unix"
 
     def __init__(self, address: Address) -> None:
         self.address, self.label = address, address.label
@@ -104,7 +121,7 @@ class LiveSource(_Source, ABC):
         now_s = time.monotonic()
         time_s = self._timeline.place(frame.time_s, now_s - self._placed_s)
         self._placed_s = now_s
-        return replace(frame, index=index, time_s=time_s, intrinsics=self._intrinsics_for(frame))
+        return self._finished(frame, index, time_s)
 
     def frames(self) -> Generator[Frame, None, None]:
         """Always the newest, however slow the reader."""

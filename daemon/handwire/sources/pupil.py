@@ -26,6 +26,8 @@ ANSWER_MS = 700
 class PupilCapture(LiveSource):
     """Times are Pupil's own, so that they line up with its gaze data."""
 
+    clock = "pupil"
+
     def arrivals(self) -> Generator[Arrival | None, None, None]:
         host = self.address.target.partition(":")[0]
         with _socket(zmq.SUB) as scene:
@@ -107,7 +109,13 @@ class PupilRecording(FileSource):
                 if frame.index < len(times_s):
                     offset_s = float(times_s[frame.index]) - frame.time_s
                 time_s = offset_s + frame.time_s
-                yield replace(frame, index=index, time_s=time_s)
+                yield replace(
+                    frame,
+                    index=index,
+                    time_s=time_s,
+                    clock="pupil" if len(times_s) else "file",
+                    start_time=None,
+                )
                 index += 1
 
 

@@ -57,7 +57,14 @@ class PushedFrames(LiveSource):
             time_s = steady_unix_s() if body.get("time") is None else float(body["time"])
             color, depth_mm = protocol.decode_images(body)
             camera = body.get("intrinsics") or (None if depth_mm is None else self.intrinsics)
-            return Frame(color, depth_mm, camera, time_s=time_s)
+            return Frame(
+                color,
+                depth_mm,
+                camera,
+                time_s=time_s,
+                clock=None if body.get("time") is None else "given",
+                camera_to_world=body.get("camera_to_world"),
+            )
         except (LookupError, TypeError, ValueError) as error:
             raise HandwireError(f"not a pushed frame ({error!r:.200})") from error
 

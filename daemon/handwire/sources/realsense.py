@@ -38,6 +38,8 @@ def sdk() -> Any:
 
 
 class RealSenseCamera(LiveSource):
+    clock = "camera"
+
     def __init__(self, address: Address) -> None:
         super().__init__(address)
         self._rs = sdk()

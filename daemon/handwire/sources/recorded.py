@@ -1,13 +1,12 @@
 """The frames in a handwire recording."""
 
 from collections.abc import Generator
-from contextlib import closing
 from pathlib import Path
 
 from handwire.errors import about, require
 from handwire.frame import Frame
 from handwire.recording.images import unpack_images
-from handwire.recording.reader import read_recording
+from handwire.recording.reader import only_stream, read_recording
 from handwire.sources.base import FileSource
 from handwire_client import protocol
 
@@ -17,24 +16,8 @@ class RecordedFrames(FileSource):
 
     def __init__(self, path: Path, stream: str | None) -> None:
         self._path = path
-        self._stream = stream or self._only_stream()
+        self._stream = stream or only_stream(path)
         self.label = f"{path}, stream {self._stream}"
-
-    def _only_stream(self) -> str:
-        streams: set[str] = set()
-        with closing(read_recording(self._path)) as entries:
-            for entry in entries:
-                if entry.kind == protocol.HEARTBEAT:
-                    streams |= set(entry.body["streams"])
-                elif entry.kind == protocol.FRAMES:
-                    streams.add(entry.body["stream"])
-                    # By the first heartbeat, every stream has been named.
-                    if entry.time_s > 2 * protocol.HEARTBEAT_S:
-                        break
-        names = ", ".join(sorted(streams))
-        require(streams, f"{self._path}: it has no frames")
-        require(len(streams) == 1, f"{self._path}: add ,stream=NAME to choose among {names}")
-        return streams.pop()
 
     def read(self) -> Generator[Frame, None, None]:
         topic, index, has_frames = protocol.topic(protocol.FRAMES, self._stream), -1, False

@@ -1,4 +1,4 @@
-"""An image or a NumPy array of depth, or a folder of them."""
+"""An image or a NumPy array of depth, or a folder of them or of colour and depth pairs."""
 
 from collections.abc import Generator, Iterator
 from pathlib import Path
@@ -8,12 +8,12 @@ import numpy as np
 from handwire.errors import HandwireError, about, require
 from handwire.frame import Frame, check_size
 from handwire.sources.base import FileSource
+from handwire.sources.pairs import frame_files
 from handwire.support.images import (
     ARRAY_SUFFIX,
     depth_in_mm,
     depth_unit_of,
     is_deep,
-    list_images,
     open_image,
     upright_bgr,
 )
@@ -31,28 +31,32 @@ class ImageFiles(FileSource):
             f"fps must be {MIN_FPS} to {MAX_FPS}, not {fps}",
         )
         self.label, self._fps, self._depth_unit_mm = str(path), fps, depth_unit_mm
-        self._paths = list_images(path, or_arrays=True) if path.is_dir() else [path]
-        self.frame_count, self.period_s = len(self._paths), 1 / (fps or STILLS_PER_S)
+        self._files = frame_files(path) if path.is_dir() else [(path,)]
+        self.frame_count, self.period_s = len(self._files), 1 / (fps or STILLS_PER_S)
+        self._float_unit_mm = depth_unit_mm  # the first frame with readings settles it
 
     def read(self) -> Generator[Frame, None, None]:
         index, still = 0, self._fps is None
-        float_unit_mm = self._depth_unit_mm  # the first frame with readings settles it
-        for path in self._paths:
-            for pixels in _pictures_in(path):
-                with about(path):
-                    bgr = depth_mm = camera = None
-                    if pixels.ndim == 3:
-                        bgr = pixels
-                    else:
-                        unit_mm = self._depth_unit_mm
-                        if unit_mm is None and pixels.dtype.kind == "f":
-                            unit_mm = float_unit_mm = float_unit_mm or depth_unit_of(pixels)
-                        depth_mm = depth_in_mm(pixels, 1 if unit_mm is None else unit_mm)
-                        camera = self.intrinsics
+        for paths in self._files:
+            for pictures in zip(*map(_pictures_in, paths), strict=False):
+                with about(paths[-1]):
+                    bgr, depth_mm = self._sorted(pictures)
+                    camera = None if depth_mm is None else self.intrinsics
                     time_s = index / (self._fps or STILLS_PER_S)
-                    frame = Frame(bgr, depth_mm, camera, index, time_s, still, path.name)
+                    frame = Frame(bgr, depth_mm, camera, index, time_s, still, paths[0].name)
                 yield frame
                 index += 1
+
+    def _sorted(self, pictures: tuple[Array, ...]) -> tuple[Array | None, Array | None]:
+        """Return the colour picture, and the depth in millimetres."""
+        bgr, values = pictures[0] if pictures[0].ndim == 3 else None, pictures[-1]
+        if len(pictures) == 1 and bgr is not None:
+            return bgr, None
+        require(len(pictures) == 1 or bgr is not None, "its colour image is grey, with 16 bits")
+        unit_mm = self._depth_unit_mm
+        if unit_mm is None and values.dtype.kind == "f":
+            unit_mm = self._float_unit_mm = self._float_unit_mm or depth_unit_of(values)
+        return bgr, depth_in_mm(values, 1 if unit_mm is None else unit_mm)
 
 
 def _pictures_in(path: Path) -> Iterator[Array]:

@@ -1,6 +1,8 @@
 """Video files."""
 
 from collections.abc import Generator, Iterator
+from contextlib import suppress
+from datetime import UTC, datetime
 from pathlib import Path
 
 import av
@@ -18,6 +20,7 @@ from handwire.support.parallel import cores
 # FFmpeg "plays" text files as pictures of their text.
 TEXT_FORMATS = {"tty", "bin", "xbin", "adf", "idf"}
 DEPTH_PIXELS = ("gray16le", "gray16be")
+FIRST_YEAR = 1990  # earlier dates are a format's zero, not a clock's reading
 MAX_THREADS = 4
 MAX_REORDER_S = 0.6  # 16 frames, the most that H.264 allows, and a little more
 # A decoder checks this before it allocates, in mid-stream too. It counts its own padding.
@@ -49,6 +52,7 @@ class VideoFile(FileSource):
         stream = video_track(container)
         stream.thread_type, stream.thread_count = "AUTO", min(cores(), MAX_THREADS)
         self.frame_count = stream.frames or None
+        self.start_time = _creation_time(container)
         converter = Converter(float(stream.sample_aspect_ratio or 1))
         packets, stamps, index = CheckedPackets(container, stream), _Stamps(container, stream), 0
         try:
@@ -106,6 +110,14 @@ class _Stamps:
             self.period_s = max(time_s - self.last_s, lasts_s if ticks is not None else 0)
         self.last_s = time_s
         return time_s
+
+
+def _creation_time(container: InputContainer) -> float | None:
+    with suppress(ValueError):
+        created = datetime.fromisoformat(container.metadata.get("creation_time", ""))
+        if created.year > FIRST_YEAR:
+            return created.replace(tzinfo=created.tzinfo or UTC).timestamp()
+    return None
 
 
 def video_track(container: InputContainer) -> VideoStream:

@@ -26,3 +26,8 @@ def to_camera(pixels: Array, camera: Camera) -> F64:
 def to_pixels(points: Array, camera: Camera) -> F64:
     """(..., 3) of x, y, z to (..., 2) of u, v."""
     return np.asarray(points[..., :2] / np.maximum(points[..., 2:], 1e-6) * camera[:2] + camera[2:])
+
+
+def moved(points: F64, matrix: F64) -> F64:
+    """Apply a 4x4 pose to (..., 3) points."""
+    return points @ matrix[:3, :3].T + matrix[:3, 3]

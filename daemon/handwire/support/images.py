@@ -39,10 +39,10 @@ def list_images(folder: Path, *, or_arrays: bool = False) -> list[Path]:
         if or_arrays and not paths:
             paths = [path for path in visible if path.suffix.lower() == ARRAY_SUFFIX]
         require(paths, "no images in this folder")
-    return sorted(paths, key=_natural_key)
+    return sorted(paths, key=natural_key)
 
 
-def _natural_key(path: Path) -> tuple[list[str | int], str]:
+def natural_key(path: Path) -> tuple[list[str | int], str]:
     pieces = re.split(r"([0-9]+)", path.stem.casefold())
     return [int(piece) if index % 2 else piece for index, piece in enumerate(pieces)], path.name
 

@@ -1,10 +1,11 @@
 """Work spread over all cores, with progress."""
 
-import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
+
+from handwire_kernels.cores import cores as cores
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
@@ -13,10 +14,6 @@ Progress = Callable[[str, int, int], None]  # stage, done, total
 
 def no_progress(stage: str, done: int, total: int) -> None:
     pass
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0))
 
 
 def ahead(items: Iterator[Item], depth: int) -> Generator[Item, None, None]:

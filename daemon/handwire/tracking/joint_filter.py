@@ -4,7 +4,7 @@ import numpy as np
 
 from handwire.estimators.base import Pose
 from handwire.frame import Intrinsics
-from handwire.support.camera import to_camera, to_pixels
+from handwire.support.camera import moved, to_camera, to_pixels
 from handwire.tracking.one_euro import OneEuro
 from handwire_kernels.arrays import F64
 
@@ -18,6 +18,7 @@ class JointFilter:
     """Colour knows a joint's direction far better than its distance, so it smooths them apart."""
 
     def __init__(self, first: Pose) -> None:
+        self.is_color = first.source == "color"
         self._joints = OneEuro(first.joints, *JOINT_FILTER)
         distance = first.joints[:, 2:].mean(keepdims=True)
         self._keypoints = OneEuro(first.keypoints, *KEYPOINT_FILTER)
@@ -28,9 +29,23 @@ class JointFilter:
     def velocities(self) -> F64:
         return self._joints.velocities.copy()
 
+    def follow_camera(self, motion: F64, camera: Intrinsics) -> None:
+        """Carry the past into the camera's new space, so that its motion is not smoothed."""
+        for state in ("points", "raw"):
+            joints = moved(getattr(self._joints, state), motion)
+            setattr(self._joints, state, joints)
+            if self.is_color:
+                parts = self._keypoints, self._distance, self._relief
+                keypoints, distance, relief = (getattr(part, state) for part in parts)
+                joints = moved(to_camera(np.hstack([keypoints, distance + relief]), camera), motion)
+                distance = joints[:, 2:].mean(keepdims=True)
+                values = to_pixels(joints, camera), distance, joints[:, 2:] - distance
+                for part, value in zip(parts, values, strict=True):
+                    setattr(part, state, value)
+
     def update(self, pose: Pose, elapsed_s: float, camera: Intrinsics) -> tuple[F64, F64]:
         """Return the smoothed joints and keypoints."""
-        if pose.source != "color":
+        if not self.is_color:
             self._joints.update(pose.joints, elapsed_s)
             return self._joints.points.copy(), to_pixels(self._joints.points, camera)
         distance = pose.joints[:, 2:].mean(keepdims=True)

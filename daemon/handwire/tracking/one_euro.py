@@ -19,18 +19,18 @@ class OneEuro:
         self.points = points
         self.velocities: F64 = np.zeros_like(points)
         self._hz_per_speed, self._noise_speed = hz_per_speed, noise_speed
-        self._raw = points
+        self.raw = points
         self._drift: F64 = np.zeros_like(points)
 
     def update(self, points: F64, elapsed_s: float, speed_scale: float = 1.0) -> None:
         """`speed_scale` converts the points' speeds to the unit of the filter's settings."""
         if elapsed_s <= 0:
-            self.points = self._raw = points
+            self.points = self.raw = points
             return
         radians = 2 * math.pi * elapsed_s
         # From raw differences, in which the noise of successive frames cancels.
-        rates = (points - self._raw) / elapsed_s
-        self._raw = points
+        rates = (points - self.raw) / elapsed_s
+        self.raw = points
         self._drift = self._drift + (rates - self._drift) / (1 + 1 / (radians * SPEED_HZ))
         self.velocities = self.velocities + (rates - self.velocities) / (
             1 + 1 / (radians * VELOCITY_HZ)

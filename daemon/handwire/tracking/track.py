@@ -8,8 +8,10 @@ import numpy as np
 from handwire.estimators.base import Detection, Point
 from handwire.frame import Intrinsics
 from handwire.result import Side
+from handwire.support.camera import to_pixels
 from handwire.tracking.joint_filter import JointFilter
 from handwire.tracking.one_euro import OneEuro
+from handwire.tracking.skeleton import HandSkeleton
 from handwire_kernels.arrays import F64
 
 # Distances are in frame widths.
@@ -34,6 +36,8 @@ class TrackedHand:
     joints: F64 | None = None
     joint_velocities: F64 | None = None
     keypoints: F64 | None = None
+    angles: F64 | None = None
+    wrist_pose: F64 | None = None
 
 
 class Track:
@@ -44,6 +48,7 @@ class Track:
         self.trust = self._agreement(first) / 2  # in its side, 0 to 1
         self._centre = OneEuro(np.array([first.best_part(side).centre]) / width, *CENTRE_FILTER)
         self._joints: JointFilter | None = None
+        self._skeleton = HandSkeleton(side)
 
     def miss(self, place: Point, width: int, time_s: float) -> float:
         """Return how far `place` is from where the hand is expected. Up to 1 counts as near."""
@@ -58,6 +63,10 @@ class Track:
 
     def forget_joints(self) -> None:
         self._joints = None
+
+    def follow_camera(self, motion: F64, camera: Intrinsics) -> None:
+        if self._joints:
+            self._joints.follow_camera(motion, camera)
 
     def advance(
         self, found: Detection, width: int, time_s: float, camera: Intrinsics, smooth: bool
@@ -76,10 +85,17 @@ class Track:
             self.forget_joints()
             return hand
         pose = found.poses[self.side]
-        self._joints = self._joints or JointFilter(pose)
+        if not self._joints or self._joints.is_color != (pose.source == "color"):
+            self._joints = JointFilter(pose)
         steady = self._joints.update(pose, elapsed_s, camera)
         hand.joints, hand.keypoints = steady if smooth else (pose.joints, pose.keypoints)
         hand.joint_velocities = self._joints.velocities
+        if pose.is_standard:
+            skeleton = self._skeleton if smooth else HandSkeleton(self.side)
+            fitted, hand.angles, hand.wrist_pose = skeleton.fit(hand.joints)
+            hand.joints = fitted if smooth else hand.joints
+            if pose.source == "depth":
+                hand.keypoints = to_pixels(hand.joints, camera)
         return hand
 
     def _agreement(self, found: Detection) -> float:

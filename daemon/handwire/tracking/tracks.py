@@ -12,6 +12,7 @@ from handwire.estimators.base import Detection
 from handwire.frame import Intrinsics
 from handwire.result import SIDES, Side
 from handwire.tracking.track import SIGNS, Track, TrackedHand
+from handwire_kernels.arrays import F64
 
 MAX_GAP_S = 0.5
 MAX_HIDDEN_S = 2.0  # for a hand that vanished at another one
@@ -38,6 +39,7 @@ class Tracks:
         self._unused_ids = count(1)
         self._tracks: dict[int, Track] = {}
         self._last_s = -math.inf
+        self._camera_to_world: F64 | None = None
 
     def forget(self) -> None:
         self._tracks, self._last_s = {}, -math.inf
@@ -53,7 +55,12 @@ class Tracks:
         return time_s - self._last_s if 0 <= time_s - self._last_s <= MAX_FRAME_GAP_S else None
 
     def follow(
-        self, found: Sequence[Detection], width: int, time_s: float, camera: Intrinsics
+        self,
+        found: Sequence[Detection],
+        width: int,
+        time_s: float,
+        camera: Intrinsics,
+        camera_to_world: F64 | None = None,
     ) -> list[TrackedHand]:
         """Return a hand for each detection, the left ones first."""
         self._tracks = {
@@ -66,6 +73,11 @@ class Tracks:
         assigned = self._assign(found, width, time_s)
         if len(found) < len(self._tracks) or len(found) == 1:
             self._hide_behind(found, width, time_s)
+        earlier, self._camera_to_world = self._camera_to_world, camera_to_world
+        if earlier is not None and camera_to_world is not None:
+            motion = np.asarray(np.linalg.solve(camera_to_world, earlier), float)
+            for each in self._tracks.values():
+                each.follow_camera(motion, camera)
         hands = []
         for (side, track, _), detection in assigned:
             if track and track.rules_out(track.miss(detection.place, width, time_s)):

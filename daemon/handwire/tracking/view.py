@@ -67,7 +67,7 @@ class ViewJudge:
 
     def _weigh(self, found: Sequence[Detection], odds: list[float], elapsed_s: float) -> None:
         # Hands with joints have the say, if there are any.
-        judged = [own for each, own in zip(found, odds, strict=True) if each.poses]
+        judged = [own for each, own in zip(found, odds, strict=True) if _is_judged(each)]
         if not odds:
             return
         best = max(judged or odds)
@@ -78,6 +78,10 @@ class ViewJudge:
             rate = SETTLED_LOSS_PER_S if is_losing_ground else GAIN_PER_S
             step = rate * min(elapsed_s, 0.25) * math.tanh(best / 3)
             self._worn = min(max(self._worn + step, -CERTAIN), CERTAIN)
+
+
+def _is_judged(found: Detection) -> bool:
+    return bool(found.poses) and found.poses["left"].wearer is not None
 
 
 def _is_vouched_for(found: Detection) -> bool:

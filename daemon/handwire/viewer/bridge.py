@@ -12,11 +12,13 @@ from aiohttp import WSMsgType, web
 
 from handwire.exports.drawing import shaded
 from handwire_client import Subscriber, protocol
+from handwire_client.events import Event, EventReader
 from handwire_client.feed import Feed
 from handwire_kernels.arrays import Array
 
 MAX_WIDTH = 1280
 JPEG_QUALITY = 85
+MAX_EVENTS = 10_000  # that wait for a browser
 
 
 def as_json(message: dict[str, Any]) -> str:
@@ -45,13 +47,13 @@ class Bridge:
         self._newest: dict[str, tuple[dict[str, dict[str, Any]], float]] = {}
         self._has_frame, self._has_news = asyncio.Event(), asyncio.Event()
         self._is_asked = asyncio.Event()
+        self._reader, self._events = EventReader(), asyncio.Queue[Event]()
         self._heard_s = time.monotonic()
         self._endings: dict[str, dict[str, Any]] = {}  # by stream; the service's own is under ""
 
     async def run(self) -> None:
         """Until the browser leaves."""
-        parts = (self._listen(), self._send_results(), self._send_status(), self._await_requests())
-        tasks = [asyncio.create_task(part) for part in parts]
+        tasks = [asyncio.create_task(part) for part in self._parts()]
         try:
             done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
             done.pop().result()
@@ -61,6 +63,10 @@ class Bridge:
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
+
+    def _parts(self) -> list[Any]:
+        senders = [self._send_results(), self._send_status(), self._send_events()]
+        return [self._listen(), self._await_requests(), *senders]
 
     async def _listen(self) -> None:
         loop, descriptor = asyncio.get_running_loop(), self._subscriber.socket.fileno()
@@ -83,9 +89,20 @@ class Bridge:
         for bundle in self._feed.take(message):
             self._newest[bundle.stream] = bundle.bodies, time.time()
             self._has_frame.set()
+        self._queue(self._reader.take(*message))
         self._note_endings(message)
         if message.kind == protocol.HEARTBEAT or self._feed.is_stopped:
             self._has_news.set()
+
+    def _queue(self, events: list[Event]) -> None:
+        if self._events.qsize() > MAX_EVENTS:  # the page reconnects, and learns of the gap
+            raise ConnectionError
+        for event in events:
+            self._events.put_nowait(event)
+
+    async def _send_events(self) -> None:
+        while event := await self._events.get():
+            await self._browser.send_str(as_json({"type": "event", "event": event.to_body()}))
 
     def _note_endings(self, message: protocol.Message) -> None:
         kind, body = message
@@ -121,6 +138,7 @@ class Bridge:
                     await self._has_news.wait()
             self._has_news.clear()
             is_gone = self._feed.is_stopped or time.monotonic() - self._heard_s > protocol.GONE_S
+            self._queue(self._reader.close() if is_gone else [])
             service = None if is_gone else self._feed.heartbeat
             endings = self._endings if self._feed.is_stopped else None
             status: dict[str, Any] = {

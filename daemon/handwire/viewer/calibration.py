@@ -57,9 +57,9 @@ class Calibration:
             raise HandwireError("the viewer no longer holds this frame, so freeze again")
         return frozen
 
-    def apply(self, stream: str, model: bytes) -> dict[str, Any]:
+    def apply(self, stream: str, model: bytes, stem: str = "calibrated") -> dict[str, Any]:
         """Return the `name` under which the service reports the model."""
-        name = f"calibrated-{hashlib.sha256(model).hexdigest()[:6]}.npz"
+        name = f"{stem}-{hashlib.sha256(model).hexdigest()[:6]}.npz"
         # The folder of its socket is one that even a sandboxed service can read.
         is_local = self._endpoint.startswith("ipc://")
         home = Path(self._endpoint.removeprefix("ipc://")).parent if is_local else private_folder()

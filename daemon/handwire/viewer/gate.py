@@ -21,6 +21,7 @@ class Gate:
         # A browser's command line is there for all to read, so this one works for its user only.
         self._launch_token = secrets.token_urlsafe(24)
         self.address = f"{self._own[0]}/#{self._token}"
+        self.foxglove_address = f"ws://{self._hosts[0]}/foxglove?token={self._token}"
         self.launch_address = f"{self._own[0]}/#{self._launch_token}"
 
     def check_host(self, request: web.Request) -> None:
@@ -28,9 +29,9 @@ class Gate:
         if request.headers.get("Host") not in self._hosts:
             raise web.HTTPForbidden(text=f"open this page as {self._own[0]}")
 
-    def admit(self, request: web.Request, *, with_guests: bool) -> None:
+    def admit(self, request: web.Request, *, guests: Sequence[str] = ()) -> None:
         origin = request.headers.get("Origin")
-        if origin is not None and origin not in self._own + self.guests * with_guests:
+        if origin is not None and origin not in [*self._own, *guests]:
             raise web.HTTPForbidden(text="this origin is not allowed")
         given = request.query.get("token", "").encode(errors="replace")
         is_known = secrets.compare_digest(given, self._token.encode()) or (

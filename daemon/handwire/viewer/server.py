@@ -5,6 +5,7 @@ import socket
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import aclosing, suppress
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from handwire.viewer.bridge import Bridge, as_json
 from handwire.viewer.calibration import Calibration
 from handwire.viewer.gate import Gate
 from handwire.viewer.learning import Stroke, learn
+from handwire.viewer.teaching import Teaching
 from handwire_client import Keys, ServiceError, Subscriber
 from handwire_client.feed import Feed
 
@@ -50,6 +52,7 @@ class Viewer:
             self._listener = socket.create_server(("127.0.0.1", port))
         self.gate = Gate(self._listener.getsockname()[1], guests)
         self._calibration = Calibration(self._endpoint, keys)
+        self._teaching = Teaching(self._endpoint, keys, self._calibration)
         self._learning, self._browsers = asyncio.Lock(), 0
         self._files = {path.name: path for path in WEB_FOLDER.iterdir() if path.suffix in TYPES}
         self.thread = threading.Thread(target=self._run, name="handwire viewer", daemon=True)
@@ -63,8 +66,9 @@ class Viewer:
 
         app = web.Application(middlewares=[guard])
         app.router.add_get("/feed", self._feed)
+        app.router.add_get("/foxglove", self._foxglove)
         app.router.add_get("/admission", self._admission)
-        app.router.add_post("/calibration/{step:freeze|apply|restore}", self._calibrate)
+        app.router.add_post("/calibration/{step:freeze|apply|restore|teach}", self._calibrate)
         app.router.add_post("/calibration/learn", self._learn)
         app.router.add_get("/{name:[^/]*}", self._file)
         web.run_app(app, sock=self._listener, handle_signals=False, print=None, access_log=None)
@@ -78,22 +82,42 @@ class Viewer:
 
     async def _feed(self, request: web.Request) -> web.WebSocketResponse:
         self._admit_to_feed(request)
-        streams = request.query.getall("stream", [])
         masks, frames = "masks" in request.query, "frames" in request.query
         browser = web.WebSocketResponse(max_msg_size=1024, compress=False, heartbeat=30)
+        return await self._bridge(Bridge, request, browser, masks, frames)
+
+    async def _foxglove(self, request: web.Request) -> web.WebSocketResponse:
+        if not find_spec("foxglove"):
+            raise web.HTTPNotFound
+        from handwire.viewer.foxglove_bridge import ORIGINS, PROTOCOLS, FoxgloveBridge
+
+        self._admit_to_feed(request, ORIGINS)
+        app = web.WebSocketResponse(max_msg_size=1 << 16, compress=False, protocols=PROTOCOLS)
+        return await self._bridge(FoxgloveBridge, request, app, False, True)
+
+    async def _bridge(
+        self,
+        kind: type[Bridge],
+        request: web.Request,
+        browser: web.WebSocketResponse,
+        masks: bool,
+        frames: bool,
+    ) -> web.WebSocketResponse:
+        streams = request.query.getall("stream", [])
         # Its own subscription: with no page open, the service may idle and send no images.
         subscriber = Subscriber(
             self._endpoint,
             masks=masks,
             frames=frames,
             heartbeats=True,
+            events=True,
             streams=streams,
             keys=self._keys,
         )
         self._browsers += 1
         try:
             await browser.prepare(request)
-            await Bridge(browser, subscriber, Feed(subscriber.kinds)).run()
+            await kind(browser, subscriber, Feed(subscriber.kinds)).run()
         finally:
             self._browsers -= 1
             subscriber.close()
@@ -108,8 +132,8 @@ class Viewer:
             raise
         return web.Response(headers=HEADERS | self._sharing(request))
 
-    def _admit_to_feed(self, request: web.Request) -> None:
-        self.gate.admit(request, with_guests=True)
+    def _admit_to_feed(self, request: web.Request, guests: Sequence[str] = ()) -> None:
+        self.gate.admit(request, guests=[*self.gate.guests, *guests])
         if self._browsers >= MAX_BROWSERS:
             raise web.HTTPServiceUnavailable(text=f"{MAX_BROWSERS} pages are open already")
 
@@ -118,13 +142,14 @@ class Viewer:
         return {"Access-Control-Allow-Origin": origin} if origin in self.gate.guests else {}
 
     async def _calibrate(self, request: web.Request) -> web.Response:
-        self.gate.admit(request, with_guests=False)
+        self.gate.admit(request)
         body = await request.clone(client_max_size=MAX_MODEL_BYTES).read()
         stream, calibration = request.query.get("stream", ""), self._calibration
         steps: dict[str, Callable[[], dict[str, Any]]] = {
             "freeze": lambda: calibration.freeze(stream),
             "apply": lambda: calibration.apply(stream, body),
             "restore": lambda: calibration.restore(stream),
+            "teach": lambda: self._teaching.teach(stream, request.query.get("name", "")),
         }
         try:
             answer = await asyncio.to_thread(steps[request.match_info["step"]])
@@ -134,7 +159,7 @@ class Viewer:
 
     async def _learn(self, request: web.Request) -> web.StreamResponse:
         """Answer with JSON lines as the work goes on. A page cancels it by hanging up."""
-        self.gate.admit(request, with_guests=False)
+        self.gate.admit(request)
         try:
             strokes = STROKES.validate_json(await request.read())
         except ValidationError as error:

@@ -1,6 +1,5 @@
 """Colour frames to masks, around the mask network. Twin of `cuda/masks.cu`."""
 
-import os
 import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -11,6 +10,7 @@ import numpy as np
 
 from handwire_kernels.arrays import U8
 from handwire_kernels.color_layout import ForestPool
+from handwire_kernels.cores import cores
 from handwire_kernels.cpu.color import TableKernel
 from handwire_kernels.cpu.edges import refine
 from handwire_kernels.cpu.light import hsv_histogram, nearest
@@ -37,7 +37,7 @@ class FrameKernel:
         self._network = OnnxKernel(_trimmed(network, INPUT_CHANNELS if pool else 3))
         self._forests = (pool, TableKernel(pool.tables)) if pool else None
         self._fusing = threading.Lock()
-        self._threads = ThreadPoolExecutor(min(len(os.sched_getaffinity(0)), MAX_THREADS))
+        self._threads = ThreadPoolExecutor(min(cores(), MAX_THREADS))
 
     def segment(self, frames: Sequence[U8]) -> Iterator[MaskMaps]:
         return self._threads.map(self._one, frames) if len(frames) > 1 else map(self._one, frames)

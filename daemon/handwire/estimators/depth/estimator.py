@@ -5,10 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from handwire.estimators.anatomy import MEDIAPIPE_JOINTS
 from handwire.estimators.base import Detection, Estimator, Findings, Hints, Options, Pose
 from handwire.estimators.depth import views as geometry
 from handwire.estimators.depth.detection import detect
 from handwire.estimators.depth.model import PoseModel
+from handwire.estimators.depth.stillness import held_still
 from handwire.frame import Frame
 from handwire.result import Side
 from handwire.support.camera import to_pixels
@@ -39,6 +41,7 @@ class DepthEstimator(Estimator):
     def __init__(self, model: PoseModel, backend: Backend, options: Options) -> None:
         self.model = model
         self._method = options.method
+        self._holds_still = options.smooth and options.method == "default"
         self.joint_names = model.skeleton.names
         self.bones = model.skeleton.lines()
         self._kernel = backend.depth_kernel()
@@ -81,6 +84,7 @@ class DepthEstimator(Estimator):
                 joints=joints[guess, row],
                 keypoints=keypoints[guess, row],
                 source="depth",
+                is_standard=self.joint_names == MEDIAPIPE_JOINTS,
                 error=errors_mm[guess][row] / 1000,
             )
 
@@ -90,7 +94,10 @@ class DepthEstimator(Estimator):
             )
             for row, leftness in enumerate(found.leftness.tolist())
         ]
-        return Findings(hands)
+        if not self._holds_still or frame.still:
+            return Findings(hands)
+        held = held_still(hands, frame.depth_mm, hints.memory or ())
+        return Findings([each.found for each in held], held)
 
 
 @jit

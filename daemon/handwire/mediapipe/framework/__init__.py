@@ -1,0 +1,1 @@
+"""Where programs find the containers that they hand to `draw_landmarks`."""

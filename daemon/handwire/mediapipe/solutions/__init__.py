@@ -1,0 +1,3 @@
+from handwire.mediapipe.solutions import drawing_styles, drawing_utils, hands
+
+__all__ = ["drawing_styles", "drawing_utils", "hands"]

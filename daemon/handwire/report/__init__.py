@@ -1,0 +1,1 @@
+"""`report`: left and right hand use over a day of footage."""

@@ -1,0 +1,1 @@
+"""Trains the gesture and contact classifiers, and learns a user's own poses."""
