@@ -56,7 +56,7 @@ def train_color(
     base: ColorModel | None = None,
     progress: Progress = no_progress,
 ) -> ColorModel:
-    """The model keeps the context network of `base`, and its forests too if they are a user's."""
+    """The model keeps the mask network of `base`, and its forests too if they are a user's."""
     kept = base if base and base.is_calibrated else None
     room = trees.MAX_FORESTS - (len(kept.forests) if kept else 0)
     require(1 <= training.pool_size <= room, f"the pool size must be 1 to {room}")
