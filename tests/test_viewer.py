@@ -202,13 +202,17 @@ def test_two_tabs_calibrate_their_own_streams_and_a_mirror_is_obeyed(
 
 
 def test_the_page_says_how_each_stream_ended_and_shows_none_under_anothers_name(
-    page, view, serve, endpoint, dataset
+    page, view, serve, endpoint, control, dataset
 ):
     address = view()
     page.goto(address)
     (dataset / "frames/2.png").write_text("junk")
     service = serve(
         "generated-both:", "generated:1", dataset / "frames", "--publish-frames", "--speed", 0.2
+    )
+    # A stream that is still starting would rightly show its own picture.
+    eventually(
+        lambda: {each["state"] for each in control.streams().values()} >= {"ended", "failed"}
     )
     for other, title in (("generated", "Ended"), ("frames", "Failed")):
         page.select_option("#streams", "generated-both")
