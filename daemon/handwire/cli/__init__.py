@@ -79,9 +79,8 @@ app.command()(bench.bench)
 def main() -> None:
     logs.set_up()
     status = _run()
-    others = [thread for thread in threading.enumerate() if thread is not threading.main_thread()]
-    if any(thread.name.startswith("handwire") or (status and thread.daemon) for thread in others):
-        # A thread still inside LLVM, OpenCV or a codec can crash the interpreter's clean-up.
+    if any(thread.name.startswith("handwire") for thread in threading.enumerate()):
+        # A service thread still inside LLVM or a codec can crash the interpreter's clean-up.
         sys.stdout.flush()
         os._exit(status)
     gc.freeze()  # or the exit spends a quarter of a second collecting what Numba loaded
