@@ -40,7 +40,7 @@ def describe(
         side=OTHER_SIDE[side] if mirrored else side,
         confidence=_confidence(found, side),
         angle=(found.mask or found.poses[side]).angle,
-        box=list(cv2.boundingRect(np.concatenate(contours))),
+        box=list(cv2.boundingRect(contours[0] if len(contours) == 1 else np.concatenate(contours))),
         centre=tracked.centre,
         velocity=tracked.velocity,
         outline=simplified(contours, frame.size[0]),

@@ -5,6 +5,8 @@ import math
 import numpy as np
 
 from handwire.result import Side
+from handwire.support.vectors import Vector, at, cross, dot, mix, placed, square_to, store, unit
+from handwire.tracking.palm import palm_axes
 from handwire_kernels.arrays import F64
 from handwire_kernels.jit import jit
 from handwire_kernels.subroutine import subroutine
@@ -17,7 +19,6 @@ LIMITS = np.radians(
         [(-45, 110, 50), (-20, 125, 25), (-25, 100, 25)],
     ]
 )
-Vector = tuple[float, float, float]
 
 
 class HandSkeleton:
@@ -50,35 +51,34 @@ def _fit(
     wrist: F64,
 ) -> None:
     """Update the shape by `weight`, and then aim each bone from its placed parent at its joint."""
-    start = _at(joints, 0)
-    knuckles = _mix(_at(joints, 9), 0.5, _at(joints, 13), 0.5)
-    along = _unit(_mix(knuckles, 1.0, start, -1.0))
-    back = _unit(_cross(along, _mix(_at(joints, 5), sign, _at(joints, 17), -sign)))
-    side = _cross(back, along)  # towards the thumb of a right hand
+    start = at(joints, 0)
+    length_axis, back = palm_axes(joints, (0, 5, 9, 13, 17), sign)
+    along = unit(length_axis)
+    side = cross(back, along)  # towards the thumb of a right hand
     # The palm is placed where it best matches the wrist and the digits' roots.
-    origin = _mix(start, 1 / 6, start, 0.0)
+    origin = mix(start, 1 / 6, start, 0.0)
     for digit in range(5):
-        root = _mix(_at(joints, 1 + 4 * digit), 1.0, start, -1.0)
+        root = mix(at(joints, 1 + 4 * digit), 1.0, start, -1.0)
         for axis, direction in enumerate((along, side, back)):
-            roots[digit, axis] += weight * (_dot(root, direction) - roots[digit, axis])
-        offset = _placed(_at(roots, digit), along, side, back)
-        origin = _mix(origin, 1.0, _mix(_at(joints, 1 + 4 * digit), 1.0, offset, -1.0), 1 / 6)
-    _store(fitted, 0, origin)
+            roots[digit, axis] += weight * (dot(root, direction) - roots[digit, axis])
+        offset = placed(at(roots, digit), along, side, back)
+        origin = mix(origin, 1.0, mix(at(joints, 1 + 4 * digit), 1.0, offset, -1.0), 1 / 6)
+    store(fitted, 0, origin)
     _store_pose(origin, along, side, back, wrist)
 
     for digit in range(5):
-        at = _mix(origin, 1.0, _placed(_at(roots, digit), along, side, back), 1.0)
-        _store(fitted, 1 + 4 * digit, at)
-        ahead, inward = along, _mix(back, -1.0, back, 0.0)
+        end = mix(origin, 1.0, placed(at(roots, digit), along, side, back), 1.0)
+        store(fitted, 1 + 4 * digit, end)
+        ahead, inward = along, mix(back, -1.0, back, 0.0)
         for bone in range(3):
             child = 2 + 4 * digit + bone
-            seen = _mix(_at(joints, child), 1.0, _at(joints, child - 1), -1.0)
-            lengths[digit, bone] += weight * (math.sqrt(_dot(seen, seen)) - lengths[digit, bone])
+            seen = mix(at(joints, child), 1.0, at(joints, child - 1), -1.0)
+            lengths[digit, bone] += weight * (math.sqrt(dot(seen, seen)) - lengths[digit, bone])
             if digit == 0 and bone == 1:  # the thumb bends across the palm
-                inward = _square_to(_mix(side, -sign, back, -0.3), ahead)
-            across = _cross(ahead, inward)
-            aim = _unit(_mix(_at(joints, child), 1.0, at, -1.0))
-            forwards, inwards, sideways = _dot(aim, ahead), _dot(aim, inward), _dot(aim, across)
+                inward = square_to(mix(side, -sign, back, -0.3), ahead)
+            across = cross(ahead, inward)
+            aim = unit(mix(at(joints, child), 1.0, end, -1.0))
+            forwards, inwards, sideways = dot(aim, ahead), dot(aim, inward), dot(aim, across)
             least, most, widest = LIMITS[min(digit, 1), bone]
             # A thumb's root can point straight sideways, where flexion would mean nothing.
             is_thumb_root = digit == 0 and bone == 0
@@ -90,56 +90,16 @@ def _fit(
                 spread = math.atan2(sideways, math.hypot(forwards, inwards))
             flexion, spread = min(max(flexion, least), most), min(max(spread, -widest), widest)
             if is_thumb_root:
-                ahead = _mix(ahead, math.cos(spread), across, math.sin(spread))
+                ahead = mix(ahead, math.cos(spread), across, math.sin(spread))
             cos, sin = math.cos(flexion), math.sin(flexion)
-            ahead, inward = _mix(ahead, cos, inward, sin), _mix(inward, cos, ahead, -sin)
+            ahead, inward = mix(ahead, cos, inward, sin), mix(inward, cos, ahead, -sin)
             if not is_thumb_root:
-                ahead = _mix(ahead, math.cos(spread), across, math.sin(spread))
-            at = _mix(at, 1.0, ahead, lengths[digit, bone])
-            _store(fitted, child, at)
+                ahead = mix(ahead, math.cos(spread), across, math.sin(spread))
+            end = mix(end, 1.0, ahead, lengths[digit, bone])
+            store(fitted, child, end)
             angles[4 * digit + 1 + bone] = flexion
             if bone == 0:
                 angles[4 * digit] = sign * spread
-
-
-@subroutine
-def _at(points: F64, row: int) -> Vector:
-    return points[row, 0], points[row, 1], points[row, 2]
-
-
-@subroutine
-def _store(points: F64, row: int, point: Vector) -> None:
-    points[row, 0], points[row, 1], points[row, 2] = point
-
-
-@subroutine
-def _mix(a: Vector, of_a: float, b: Vector, of_b: float) -> Vector:
-    return of_a * a[0] + of_b * b[0], of_a * a[1] + of_b * b[1], of_a * a[2] + of_b * b[2]
-
-
-@subroutine
-def _dot(a: Vector, b: Vector) -> float:
-    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
-
-
-@subroutine
-def _cross(a: Vector, b: Vector) -> Vector:
-    return a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
-
-
-@subroutine
-def _unit(a: Vector) -> Vector:
-    return _mix(a, 1 / math.sqrt(_dot(a, a) + 1e-18), a, 0.0)
-
-
-@subroutine
-def _square_to(a: Vector, unit: Vector) -> Vector:
-    return _unit(_mix(a, 1.0, unit, -_dot(a, unit)))
-
-
-@subroutine
-def _placed(local: Vector, x: Vector, y: Vector, z: Vector) -> Vector:
-    return _mix(_mix(x, local[0], y, local[1]), 1.0, z, local[2])
 
 
 @subroutine

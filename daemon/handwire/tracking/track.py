@@ -10,7 +10,7 @@ from handwire.frame import Intrinsics
 from handwire.result import Side
 from handwire.support.camera import to_pixels
 from handwire.tracking.joint_filter import JointFilter
-from handwire.tracking.one_euro import OneEuro
+from handwire.tracking.one_euro import POINTS, VELOCITIES, at_rest, update
 from handwire.tracking.skeleton import HandSkeleton
 from handwire_kernels.arrays import F64
 
@@ -19,8 +19,7 @@ NEAR = 0.12
 NEAR_PER_S = 0.6  # a hand that has been out of sight may have gone farther
 MAX_LEAD_S = 0.1  # how far ahead a velocity is believed
 SETTLING_S = 0.6
-# For `OneEuro`: hertz for each unit of speed, and the speed of noise.
-CENTRE_FILTER = (70.0, 0.05)
+CENTRE_TUNING = (70.0, 0.05)
 SIGNS: dict[Side, int] = {"left": 1, "right": -1}
 
 
@@ -41,20 +40,21 @@ class TrackedHand:
 
 
 class Track:
-    def __init__(self, id: int, side: Side, first: Detection, width: int, time_s: float) -> None:
+    def __init__(self, id: int, side: Side, first: Detection, time_s: float) -> None:
         self.id, self.side, self.place = id, side, first.place
         self.seen_s = time_s
         self.placed_s = time_s  # when it was last seen, or taken to be behind another hand
         self.trust = self._agreement(first) / 2  # in its side, 0 to 1
-        self._centre = OneEuro(np.array([first.best_part(side).centre]) / width, *CENTRE_FILTER)
+        self._centre = at_rest(np.array([first.best_part(side).centre]))
+        self._velocity: Point = (0.0, 0.0)
         self._joints: JointFilter | None = None
         self._skeleton = HandSkeleton(side)
 
     def miss(self, place: Point, width: int, time_s: float) -> float:
         """Return how far `place` is from where the hand is expected. Up to 1 counts as near."""
         gap_s = time_s - self.placed_s
-        dx, dy = (min(gap_s, MAX_LEAD_S) * width * self._centre.velocities[0]).tolist()
-        pixels = math.dist(place, (self.place[0] + dx, self.place[1] + dy))
+        lead_s, (x, y), (across, down) = min(gap_s, MAX_LEAD_S), self.place, self._velocity
+        pixels = math.dist(place, (x + lead_s * across, y + lead_s * down))
         return pixels / width / (NEAR + NEAR_PER_S * gap_s)
 
     def rules_out(self, miss: float) -> bool:
@@ -71,16 +71,16 @@ class Track:
     def advance(
         self, found: Detection, width: int, time_s: float, camera: Intrinsics, smooth: bool
     ) -> TrackedHand:
-        elapsed_s, self.seen_s = time_s - self.seen_s, time_s
+        elapsed_s, self.seen_s = float(time_s - self.seen_s), time_s
         self.place, self.placed_s = found.place, time_s
         self.trust = min(max(self.trust + self._agreement(found) * elapsed_s / SETTLING_S, 0), 1)
 
         centre = found.best_part(self.side).centre
-        self._centre.update(np.array([centre]) / width, elapsed_s)
-        if smooth:
-            centre = tuple((self._centre.points[0] * width).tolist())
-        velocity = tuple((self._centre.velocities[0] * width).tolist())
-        hand = TrackedHand(found, self.id, self.side, centre, velocity)
+        update(self._centre, np.array([centre], float), elapsed_s, CENTRE_TUNING, 1 / width)
+        state = self._centre.tolist()
+        self._velocity = tuple(state[VELOCITIES][0])
+        centre = tuple(state[POINTS][0]) if smooth else centre
+        hand = TrackedHand(found, self.id, self.side, centre, self._velocity)
         if not found.poses:
             self.forget_joints()
             return hand
@@ -88,14 +88,15 @@ class Track:
         if not self._joints or self._joints.is_color != (pose.source == "color"):
             self._joints = JointFilter(pose)
         steady = self._joints.update(pose, elapsed_s, camera)
-        hand.joints, hand.keypoints = steady if smooth else (pose.joints, pose.keypoints)
-        hand.joint_velocities = self._joints.velocities
+        joints, keypoints = steady if smooth else (pose.joints, pose.keypoints)
+        hand.joints, hand.joint_velocities = joints, self._joints.velocities
         if pose.is_standard:
             skeleton = self._skeleton if smooth else HandSkeleton(self.side)
-            fitted, hand.angles, hand.wrist_pose = skeleton.fit(hand.joints)
-            hand.joints = fitted if smooth else hand.joints
-            if pose.source == "depth":
-                hand.keypoints = to_pixels(hand.joints, camera)
+            fitted, hand.angles, hand.wrist_pose = skeleton.fit(joints)
+            hand.joints = fitted if smooth else joints
+        if keypoints is None:
+            keypoints = to_pixels(hand.joints if pose.source == "depth" else joints, camera)
+        hand.keypoints = keypoints
         return hand
 
     def _agreement(self, found: Detection) -> float:

@@ -2,15 +2,17 @@
 
 import math
 from collections.abc import Sequence
+from functools import cache
 from itertools import count
 from typing import NamedTuple
 
 import numpy as np
 from lap import lapjv
 
-from handwire.estimators.base import Detection
+from handwire.estimators.base import Detection, Pose
 from handwire.frame import Intrinsics
 from handwire.result import SIDES, Side
+from handwire.tracking.palm import measure_palm
 from handwire.tracking.track import SIGNS, Track, TrackedHand
 from handwire_kernels.arrays import F64
 
@@ -40,6 +42,7 @@ class Tracks:
         self._tracks: dict[int, Track] = {}
         self._last_s = -math.inf
         self._camera_to_world: F64 | None = None
+        _compile()
 
     def forget(self) -> None:
         self._tracks, self._last_s = {}, -math.inf
@@ -83,7 +86,7 @@ class Tracks:
             if track and track.rules_out(track.miss(detection.place, width, time_s)):
                 del self._tracks[track.id]
             if not track or track.id not in self._tracks:
-                track = Track(next(self._unused_ids), side, detection, width, time_s)
+                track = Track(next(self._unused_ids), side, detection, time_s)
                 self._tracks[track.id] = track
             hands.append(track.advance(detection, width, time_s, camera, self._smooth))
         return hands
@@ -91,6 +94,8 @@ class Tracks:
     def _assign(
         self, found: Sequence[Detection], width: int, time_s: float
     ) -> list[tuple[Slot, Detection]]:
+        if not found:
+            return []
         slots = []
         for side in SIDES:
             taken = [Slot(side, track) for track in self._tracks.values() if track.side == side]
@@ -108,8 +113,8 @@ class Tracks:
             pull = self._loyalty * slot.track.trust * math.exp(-miss)
             return SIGNS[slot.side] * leftness + pull + TIE_BREAK * max(1 - miss / 3, -1)
 
-        if not found:
-            return []
+        if len(found) == 1:  # the usual case needs no solver
+            return [(max(slots, key=lambda slot: support(found[0], slot)), found[0])]
         costs = np.array([[-support(each, slot) for slot in slots] for each in found])
         _, _, rows = lapjv(costs - costs.min(), extend_cost=True)
         return [
@@ -122,3 +127,12 @@ class Tracks:
             near = [each for each in found if track.miss(each.place, width, time_s) < 1]
             if near and time_s - track.seen_s <= MAX_HIDDEN_S:
                 track.place, track.placed_s = near[0].place, time_s
+
+
+@cache
+def _compile() -> None:
+    """Follow a made-up hand, so that the first real one does not wait for the compiler."""
+    pose = Pose(1.0, (0.0, 0.0), 0.0, np.ones((21, 3)), np.ones((21, 2)), "color")
+    found = Detection(pose.centre, None, {"left": pose})
+    Track(0, "left", found, 0.0).advance(found, 1, 0.0, (1.0, 1.0, 0.0, 0.0), smooth=True)
+    measure_palm(pose.joints, np.arange(14), 1.0)
