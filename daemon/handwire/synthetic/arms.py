@@ -41,7 +41,7 @@ def rendered_arm(
     depth_mm, labels = np.full(size[::-1], FAR_MM, np.float32), np.zeros(size[::-1], np.uint8)
     draw_capsules(capsules, 1, camera, depth_mm, labels)
     cover = labels > 0
-    bgr = _lit(depth_mm, cover, distance / focal, looks)
+    bgr = lit(depth_mm, cover, distance / focal, looks)
     return bgr, cover, target, elbow[:2] / elbow[2] * focal + camera[2:], 185 * focal / distance
 
 
@@ -71,10 +71,12 @@ def rendered_leg(
     depth_mm, labels = np.full(size[::-1], FAR_MM, np.float32), np.zeros(size[::-1], np.uint8)
     draw_capsules(capsules, 1, (focal, focal, float(ankle[0]), float(ankle[1])), depth_mm, labels)
     cover = labels > 0
-    return _lit(depth_mm, cover, distance / focal, random), cover
+    return lit(depth_mm, cover, distance / focal, random), cover
 
 
-def _lit(depth_mm: F32, cover: Bool, pixel_mm: float, random: np.random.Generator) -> U8:
+def lit(depth_mm: F32, cover: Bool, pixel_mm: float, random: np.random.Generator) -> U8:
+    """Return a BGR picture of a depth render, as skin of a random tone in random light."""
+
     def smoothed(values: F32, sigma_mm: float) -> F32:
         """Over the arm only, and a little beyond it."""
         window = (int(3 * sigma_mm / pixel_mm) | 1,) * 2

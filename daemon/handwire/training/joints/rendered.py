@@ -8,7 +8,7 @@ from scipy.spatial.transform import Rotation
 
 from handwire.estimators.joints.lifting import POINT_DEPTH_GAIN
 from handwire.support.camera import to_pixels
-from handwire.synthetic.arms import _lit
+from handwire.synthetic.arms import lit
 from handwire.synthetic.gestures import random_angles
 from handwire.synthetic.hand import Shape, articulate, flesh, forearm, placed
 from handwire.synthetic.render import FAR_MM, draw_capsules, shade
@@ -42,7 +42,7 @@ def _example(background: U8, random: np.random.Generator) -> Example:
     depth_mm, cover = np.full((SIDE, SIDE), FAR_MM, np.float32), np.zeros((SIDE, SIDE), np.uint8)
     draw_capsules(capsules, 1, camera, depth_mm, cover)
     bgr = np.asarray(cv2.resize(background, (SIDE, SIDE)), np.uint8)
-    skin = _lit(depth_mm, cover > 0, pixel_mm, random)
+    skin = lit(depth_mm, cover > 0, pixel_mm, random)
     cv2.copyTo(skin, cover, bgr)
     if random.random() < 0.35:  # flat light, in which only the outline tells the palm from the back
         shade(depth_mm, cover, np.tile(skin[cover > 0].max(axis=0), (2, 1)) * 1.0, camera[0], bgr)
