@@ -279,3 +279,11 @@ def test_intrinsics_never_make_colour_depth_and_are_kept_where_they_fit(tmp_path
     clip = write_video(tmp_path / "clip.mp4", [np.zeros((72, 128, 3), np.uint8)] * 2)
     assert [each.intrinsics for each in open_source(clip, intrinsics=CAMERA).frames()] == [None] * 2
     assert caplog.text.count("32,24 is not the centre of a 128x72 picture") == 1
+
+
+def test_tags_that_are_not_utf_8_and_a_name_like_a_pattern_or_a_url(tmp_path, monkeypatch):
+    images = [np.full((32, 32, 3), 9, np.uint8)] * 3
+    made = write_video(tmp_path / "a.mkv", images, adjust=lambda s: s.metadata.update(title="cafe"))
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "file:%d.mkv").write_bytes(made.read_bytes().replace(b"cafe", b"caf\xe9"))
+    assert len(list(open_source("./file:%d.mkv").frames())) == 3

@@ -15,7 +15,7 @@ def encoded(*parts: records.McapRecord) -> bytes:
     builder = RecordBuilder()
     for part in parts:
         part.write(builder)
-    return bytes(builder.end())  # type: ignore[no-untyped-call]
+    return bytes(builder.end())
 
 
 class Index:

@@ -53,7 +53,7 @@ class RecordingWriter:
 
     def flush(self) -> None:
         if self._times_ns:
-            data, times_ns, self._times_ns = self._chunk.end(), self._times_ns, []  # type: ignore[no-untyped-call]
+            data, times_ns, self._times_ns = self._chunk.end(), self._times_ns, []
             chunk = records.Chunk(
                 compression="zstd",
                 data=zstandard.compress(data, level=1),

@@ -52,7 +52,6 @@ def _connect(address: Address, options: dict[str, str], stall_s: float) -> Input
             options=DECODER_OPTIONS,
             container_options=OPTIONS | trust | options,
             timeout=(OPEN_S, stall_s),
-            metadata_errors="replace",
         )
     except av.ExitError:
         raise SourceStalledError(f"no answer in {OPEN_S:g} s") from None
@@ -170,6 +169,6 @@ class _LazyDecoder:
         if not decoded:
             return None
         time_s = steady_unix_s()
-        if self._clock and decoded[0].pts is not None:
-            time_s = self._clock.unix_s(decoded[0].time, time_s)
+        if self._clock and (stamp_s := decoded[0].time) is not None:
+            time_s = self._clock.unix_s(stamp_s, time_s)
         return Frame(self._converter.bgr(decoded[0]), time_s=time_s)

@@ -58,7 +58,7 @@ class Converter:
         if not self._display:  # asking ties a frame in a cycle, which keeps its pixels alive
             found = decoded.side_data.get("DISPLAYMATRIX")
             self._display = (
-                np.frombuffer(found, np.int32)[:5].tolist() if found else [1, 0, 0, 0, 1]
+                np.frombuffer(bytes(found), np.int32)[:5].tolist() if found else [1, 0, 0, 0, 1]
             )
         # The pixel (x, y) is shown at (a x + c y, b x + d y): see libavutil/display.h.
         a, b, _, c, d = self._display

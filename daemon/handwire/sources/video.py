@@ -38,12 +38,11 @@ class VideoFile(FileSource):
     def _open(self) -> InputContainer:
         require(self._path.stat().st_size, "the file is empty")
         try:
-            # An absolute path cannot be mistaken for a URL, nor can a playlist fetch one.
+            # A `Path` cannot be mistaken for a URL or a pattern, nor can a playlist fetch a URL.
             return av.open(
-                str(self._path.absolute()),
+                self._path,
                 options=DECODER_OPTIONS,
                 container_options={"protocol_whitelist": "file"},
-                metadata_errors="replace",
             )
         except av.FFmpegError as error:
             raise HandwireError(f"not a video that can be decoded ({error.strerror})") from error
