@@ -120,4 +120,4 @@ def test_the_cache_folder_is_made_or_else_done_without(monkeypatch, tmp_path):
     for folder in ("not/made/yet", "file/cache"):
         monkeypatch.setenv("PYCUDA_CACHE_DIR", str(tmp_path / folder))
         open_backend("cuda")[0].close()
-    assert len(list(tmp_path.glob("not/made/yet/*.cubin"))) == 6
+    assert len(list(tmp_path.glob("not/made/yet/*.cubin"))) == 7

@@ -45,4 +45,21 @@ def test_no_frame_tears_between_threads(keep_all):
     assert seen[-1] == count - 1
     assert len(seen) + ring.dropped == count
     assert not (keep_all and ring.dropped)
-    assert len(slots) <= SLOTS
+    assert len(slots) <= 2 * SLOTS  # each moves once, to the reader's memory
+
+
+def test_a_slot_that_has_been_read_moves_to_the_readers_memory():
+    ring, made = Ring(), []
+
+    def allocate(shape, dtype):
+        made.append(np.empty(shape, dtype))
+        return made[-1]
+
+    for size in (4, 6):
+        made.clear()
+        for index in range(20):
+            ring.put(numbered(index, size), keep=False)
+            frame = ring.take(allocate)
+            assert (frame.color == index).all()
+            assert index < SLOTS or any(frame.color is each for each in made)
+        assert len(made) <= SLOTS

@@ -60,7 +60,12 @@ class Tracker:
 
     def frame_memory(self, shape: tuple[int, ...], dtype: DTypeLike = "uint8") -> Array:
         """Return an empty array from which a GPU reads frames with no extra copy."""
-        return self._panel.backend.frame_memory(shape, dtype)
+        require(not self._closed, "this tracker is closed")
+        try:
+            return self._panel.backend.frame_memory(shape, dtype)
+        except BackendFaultError as error:
+            self._fall_back(error)
+            return self.frame_memory(shape, dtype)
 
     def prepare(self, frame: Frame) -> Result:
         """Load and compile what frames like this one need, so that the first is not late."""
@@ -85,8 +90,9 @@ class Tracker:
         results: list[Result] = []
         while len(results) < len(frames):
             try:
-                for result in self._pipeline.run(self._panel, frames[len(results) :]):
-                    results.append(result)  # one by one: a fault may come in mid-batch
+                with self._panel.backend.steady_frames():
+                    for result in self._pipeline.run(self._panel, frames[len(results) :]):
+                        results.append(result)  # one by one: a fault may come in mid-batch
             except (BackendFaultError, BackendUnavailableError) as error:
                 self._fall_back(error)
         for last in frames[-1:]:

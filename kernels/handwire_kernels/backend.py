@@ -1,12 +1,14 @@
 """What every back end offers."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
 from typing import Protocol
 
 from numpy.typing import DTypeLike
 
 from handwire_kernels.arrays import F32, I32, U8, U16, U32, Array, Bool
 from handwire_kernels.color_layout import ColorTables, ForestPool
+from handwire_kernels.crop_layout import Warp
 from handwire_kernels.mask_layout import MaskMaps
 from handwire_kernels.network_layout import Network
 from handwire_kernels.pose_layout import Camera, GridNetwork, PoseArrays, Poses
@@ -34,6 +36,15 @@ class NetworkKernel(Protocol):
         """Map (n, h, w, channels) bytes to a new (n, h', w', channels') array for each output.
 
         Raises `NetworkError` if the network does not fit such images.
+        """
+
+    def run_crops(
+        self, bgr: U8, warps: Sequence[Warp], extras: Sequence[U8] = ()
+    ) -> list[list[F32]]:
+        """Cut crops of one size from a frame, and return what `run` would for each one alone.
+
+        `extras`, if given, holds a fourth channel for each crop. A GPU cuts the crops itself, and
+        takes about as long for several as for one.
         """
 
 
@@ -69,6 +80,9 @@ class Backend(Protocol):
 
         Any thread may fill or drop it. It is freed with its last reference, and outlives `close`.
         """
+
+    def steady_frames(self) -> AbstractContextManager[None]:
+        """Promise that no frame changes within a block, so that a GPU need not copy one twice."""
 
     def color_kernel(self, tables: ColorTables) -> ColorKernel: ...
 

@@ -15,6 +15,7 @@ from handwire_kernels import pose_layout as pose
 from handwire_kernels.arrays import Array
 from handwire_kernels.backend import Backend
 from handwire_kernels.color_layout import CERTAIN, HISTOGRAM_BINS, ColorTables, ForestPool
+from handwire_kernels.crop_layout import BLACK_BORDER, Warp
 from handwire_kernels.network_layout import Layer, Network
 
 
@@ -61,6 +62,15 @@ def _network(backend: Backend, random: RandomState) -> Sequence[Array]:
     return backend.network(network).run(random.randint(4, size=(2, 8, 8, 3)).astype(np.uint8))
 
 
+def _crops(backend: Backend, random: RandomState) -> Sequence[Array]:
+    """Samples fall half way between pixels that are multiples of four, so none is rounded."""
+    copy = Network((Layer(net.MAX_POOL, 0, 3),), np.empty(0, np.float32), (1,), 3, (0, 255))
+    frame = 4 * random.randint(64, size=(9, 11, 3)).astype(np.uint8)
+    matrix = np.array([[1, -0.5, 2], [0.5, 1.5, -3]])
+    warps = [Warp(matrix, 6, 2, to_rgb=True), Warp(matrix, 6, border=BLACK_BORDER)]
+    return [outputs[0] for outputs in backend.network(copy.check()).run_crops(frame, warps)]
+
+
 def _masks(backend: Backend, random: RandomState) -> Sequence[Array]:
     pool, frame = _forests_and_frame(random)
     layers, weights = (Layer(net.CONVOLUTION, 0, 6, 2, 2),), _whole_numbers(random, 102)
@@ -94,6 +104,7 @@ def _depth(backend: Backend, random: RandomState) -> Sequence[Array]:
 FAMILIES = {
     "colour forest": (_color, 0x24775A4B),
     "network": (_network, 0xDFBE8C39),
+    "crop": (_crops, 0xD00C9FB3),
     "mask": (_masks, 0x3EDFBEED),
     "depth": (_depth, 0xDBC9F00D),
 }

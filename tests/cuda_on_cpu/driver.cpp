@@ -14,15 +14,18 @@
 #include <map>
 #include <mutex>
 #include <string>
+#include <utility>
 #include <vector>
 
-enum { OK = 0, INVALID_VALUE = 1, NO_DEVICE = 100, BAD_IMAGE = 200, NO_CONTEXT = 201, NOT_FOUND = 500, ILLEGAL_ADDRESS = 700 };
+enum { OK = 0, INVALID_VALUE = 1, NO_DEVICE = 100, BAD_IMAGE = 200, NO_CONTEXT = 201, NOT_FOUND = 500, ILLEGAL_ADDRESS = 700, CAPTURING = 900 };
+enum { NON_BLOCKING = 1 };
 enum { MULTIPROCESSOR_COUNT = 16, MAX_SHARED_MEMORY_PER_BLOCK_OPTIN = 97 };
 enum { INFO_LOG_SIZE = 4, ERROR_LOG_SIZE = 6 };
 constexpr size_t GUARD_BYTES = 256;
 constexpr char POISON = 0x5A;
 
-using Stream = std::deque<std::function<int()>>;
+using Work = std::deque<std::function<int()>>;  // also a graph
+struct Stream { unsigned flags; Work queued, *recorded = nullptr; };
 using Blocks = std::map<char*, size_t>;
 using Lock = std::lock_guard<std::mutex>;
 struct Event { Stream* stream; std::chrono::steady_clock::time_point time; };
@@ -76,8 +79,9 @@ static int release(Blocks& blocks, char* start)
 }
 
 extern "C" {
-// For tests: the bytes copied each way, where the last upload came from, and what is not yet freed.
-size_t bytes_up, bytes_down;
+// For tests: the bytes copied each way, the calls that gave the card work, where the last upload
+// came from, and what is not yet freed.
+size_t bytes_up, bytes_down, submissions;
 char* last_source;
 int live_handles;
 int live_blocks() { return on_card.size() + pinned.size(); }
@@ -102,18 +106,24 @@ int cuDevicePrimaryCtxRetain(void** context, int) { return *context = &mutex, OK
 int cuCtxPushCurrent_v2(void*) { return ++pushed, OK; }
 int cuCtxPopCurrent_v2(void** context) { return *context = &mutex, pushed ? (--pushed, OK) : NO_CONTEXT; }
 int cuCtxGetDevice(int* device) { return *device = 0, state(); }
-int cuCtxSynchronize() { return state(); }  // it leaves the streams alone, so as to hide no missing wait
+// There is no cuCtxSynchronize: on a card it would spoil a graph that another thread is recording.
 
 int cuMemAlloc_v2(char** start, size_t size) { return allocate(on_card, start, size); }
 int cuMemHostAlloc(char** start, size_t size, unsigned) { return allocate(pinned, start, size); }
 int cuMemFree_v2(char* start) { return release(on_card, start); }
 int cuMemFreeHost(char* start) { return release(pinned, start); }
 
+static void enqueue(Stream* stream, std::function<int()> work)
+{
+    submissions += !stream->recorded;
+    (stream->recorded ? *stream->recorded : stream->queued).push_back(work);
+}
+
 // Like the driver, a copy holds addresses alone. They must still be good, and pinned, when it runs.
 static int copy_later(Stream* stream, char* host, char* card, size_t size, bool is_up)
 {
     NEED_CONTEXT;
-    stream->push_back([=] {
+    enqueue(stream, [=] {
         if (!holds(pinned, host, size) || !holds(on_card, card, size)) return INVALID_VALUE;
         if (is_up) memcpy(card, last_source = host, size), bytes_up += size;
         else memcpy(host, card, size), bytes_down += size;
@@ -129,14 +139,39 @@ int cuMemcpyHtoD_v2(char* card, char* host, size_t size)
     return holds(on_card, card, size) ? (memcpy(card, host, size), bytes_up += size, OK) : INVALID_VALUE;
 }
 
-int cuStreamCreate(Stream** stream, unsigned) { NEED_CONTEXT; return *stream = new Stream, ++live_handles, OK; }
+int cuStreamCreate(Stream** stream, unsigned flags) { NEED_CONTEXT; return *stream = new Stream{flags}, ++live_handles, OK; }
 int cuStreamDestroy_v2(Stream* stream) { return delete stream, --live_handles, OK; }
 int cuStreamSynchronize(Stream* stream)
 {
     NEED_CONTEXT;
-    for (; !stream->empty(); stream->pop_front())
-        if (const int error = stream->front()()) return stream->clear(), error;
+    if (!stream) return OK;  // the default stream, whose only work is copies that are already done
+    if (stream->recorded) return CAPTURING;
+    for (Work& work = stream->queued; !work.empty(); work.pop_front())
+        if (const int error = work.front()()) return work.clear(), error;
     return OK;
+}
+
+// While a blocking stream records, a card refuses any thread's use of the default stream.
+int cuStreamBeginCapture_v2(Stream* stream, int)
+{
+    NEED_CONTEXT;
+    return stream->recorded || stream->flags != NON_BLOCKING ? CAPTURING : (stream->recorded = new Work, ++live_handles, OK);
+}
+int cuStreamEndCapture(Stream* stream, Work** graph)
+{
+    return (*graph = std::exchange(stream->recorded, nullptr)) ? state() : INVALID_VALUE;
+}
+int cuGraphInstantiateWithFlags(Work** made, Work* graph, unsigned long long)
+{
+    NEED_CONTEXT;
+    return *made = new Work(*graph), ++live_handles, OK;
+}
+int cuGraphDestroy(Work* graph) { return delete graph, --live_handles, state(); }
+int cuGraphExecDestroy(Work* graph) { return cuGraphDestroy(graph); }
+int cuGraphLaunch(Work* graph, Stream* stream)
+{
+    NEED_CONTEXT;
+    return stream->queued.insert(stream->queued.end(), graph->begin(), graph->end()), ++submissions, OK;
 }
 
 int cuEventCreate(Event** event, unsigned) { return *event = new Event, state(); }
@@ -144,7 +179,7 @@ int cuEventDestroy_v2(Event* event) { return delete event, OK; }
 int cuEventSynchronize(Event* event) { return cuStreamSynchronize(event->stream); }
 int cuEventRecord(Event* event, Stream* stream)
 {
-    (event->stream = stream)->push_back([=] { return event->time = std::chrono::steady_clock::now(), OK; });
+    enqueue(event->stream = stream, [=] { return event->time = std::chrono::steady_clock::now(), OK; });
     return state();
 }
 int cuEventElapsedTime_v2(float* ms, Event* start, Event* end)
@@ -176,11 +211,12 @@ int cuLaunchKernel(Function* function, unsigned blocks, unsigned rows, unsigned,
 {
     NEED_CONTEXT;
     if (!blocks || !rows || rows > 65535 || !threads || threads > 1024 || shared_bytes > function->shared_limit) return INVALID_VALUE;
-    const std::string fault = setting("CUDA_ON_CPU_FAULT"), prefix = function->name + ":";
-    if (fault.rfind(prefix, 0) == 0 && fault == prefix + std::to_string(++launches_towards_fault)) is_faulted = true;
     if (setting("CUDA_ON_CPU_IDLE") == function->name) return OK;
     const std::string arguments((char*)extra[1], *(size_t*)extra[3]);
-    stream->push_back([=] {
+    enqueue(stream, [=] {
+        const std::string fault = setting("CUDA_ON_CPU_FAULT"), prefix = function->name + ":";
+        if (fault.rfind(prefix, 0) == 0 && fault == prefix + std::to_string(++launches_towards_fault)) is_faulted = true;
+        if (is_faulted) return ILLEGAL_ADDRESS;
         return function->launch(blocks, rows, threads, shared_bytes, arguments.data(), arguments.size()) ? OK : INVALID_VALUE;
     });
     return OK;

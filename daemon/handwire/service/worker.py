@@ -108,7 +108,7 @@ class TrackingLoop:
     def run(self, tracker: Tracker) -> None:
         """Return once the ring is closed and empty, or interrupted."""
         failures = 0
-        while frame := self._ring.take():
+        while frame := self._ring.take(tracker.frame_memory):
             try:
                 self._publish(tracker, frame)
                 failures = 0

@@ -1,5 +1,7 @@
 """The CPU back end: ONNX Runtime for convolutional networks, and Numba for the rest."""
 
+from contextlib import AbstractContextManager, nullcontext
+
 import numpy as np
 from numpy.typing import DTypeLike
 
@@ -19,6 +21,9 @@ class CpuBackend:
 
     def frame_memory(self, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
         return np.empty(shape, dtype)
+
+    def steady_frames(self) -> AbstractContextManager[None]:
+        return nullcontext()
 
     def color_kernel(self, tables: ColorTables) -> ColorKernel:
         return TableKernel(tables)

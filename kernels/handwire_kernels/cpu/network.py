@@ -1,13 +1,16 @@
 """Runs a convolutional network on ONNX Runtime. Twin of `cuda/network.cu`."""
 
 import os
+from collections.abc import Sequence
 from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 
 from handwire_kernels.arrays import F32, U8
+from handwire_kernels.cpu.crops import cut_out, with_channel
 from handwire_kernels.cpu.onnx_graph import INPUT, onnx_model
+from handwire_kernels.crop_layout import Warp
 from handwire_kernels.jit import jit
 from handwire_kernels.network_layout import Network, Shape
 
@@ -40,6 +43,14 @@ class OnnxKernel:
             np.array([each[index] for each in answers], np.float32).reshape(count, *shapes[output])
             for index, output in enumerate(network.outputs)
         ]
+
+    def run_crops(
+        self, bgr: U8, warps: Sequence[Warp], extras: Sequence[U8] = ()
+    ) -> list[list[F32]]:
+        crops = [cut_out(bgr, warp) for warp in warps]
+        if extras:
+            crops = list(map(with_channel, crops, extras))
+        return [self.run(crop[None]) for crop in crops]
 
 
 def _start_session(network: Network, height: int, width: int) -> tuple[Any, list[Shape]]:

@@ -1,5 +1,7 @@
 """The CUDA back end. Importing it needs neither PyCUDA nor a GPU."""
 
+from contextlib import AbstractContextManager
+
 from numpy.typing import DTypeLike
 
 from handwire_kernels.arrays import Array
@@ -14,6 +16,7 @@ from handwire_kernels.backend import (
 from handwire_kernels.color_layout import ColorTables, ForestPool
 from handwire_kernels.cuda import color, depth, masks
 from handwire_kernels.cuda.device import Device
+from handwire_kernels.cuda.frames import CardFrames
 from handwire_kernels.cuda.network import BatchKernel
 from handwire_kernels.known_answers import wrong_families
 from handwire_kernels.network_layout import Network
@@ -26,12 +29,14 @@ class CudaBackend:
         self.device = Device()
         self.hardware = self.device.name
         try:
+            self._frames = CardFrames(self.device)
             # This compiles every kernel too, so a card with no working compiler is not chosen.
             if wrong := wrong_families(self):
                 raise BackendUnavailableError(
                     f"{self.hardware} gives wrong answers in these kernels: {', '.join(wrong)}"
                 )
             self.device.clear()
+            self._frames = CardFrames(self.device)
         except BaseException as error:
             self.device.close()
             if isinstance(error, BackendFaultError):
@@ -41,14 +46,17 @@ class CudaBackend:
     def frame_memory(self, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
         return self.device.pinned(shape, dtype)
 
+    def steady_frames(self) -> AbstractContextManager[None]:
+        return self._frames.steady()
+
     def color_kernel(self, tables: ColorTables) -> ColorKernel:
         return color.TableKernel(self.device, tables)
 
     def network(self, network: Network) -> NetworkKernel:
-        return BatchKernel(self.device, network)
+        return BatchKernel(self.device, self._frames, network)
 
     def mask_kernel(self, network: Network, pool: ForestPool | None) -> MaskKernel:
-        return masks.FrameKernel(self.device, network, pool)
+        return masks.FrameKernel(self.device, self._frames, network, pool)
 
     def depth_kernel(self) -> DepthKernel:
         return depth.DepthKernels(self.device)

@@ -1,4 +1,4 @@
-"""The one place that calls PyCUDA. Its errors leave here as `BackendFaultError`."""
+"""The one place that calls PyCUDA and the driver. Errors leave here as `BackendFaultError`."""
 
 import ctypes
 import math
@@ -18,6 +18,8 @@ from handwire_kernels.backend import BackendFaultError, BackendUnavailableError
 from handwire_kernels.cuda.sources import NVCC_OPTIONS, source_text
 
 STRIP_BYTES = 1 << 20  # while the host stages one strip, the card takes the one before
+# With these two, other threads may go on allocating and copying while a stream records a graph.
+NON_BLOCKING_STREAM, RELAXED_CAPTURE = 1, 2
 
 
 class Device:
@@ -43,6 +45,8 @@ class Device:
         self._modules: dict[str, Any] = {}
         self._allocations: dict[int, Any] = {}
         self._handles: list[Any] = []
+        self._streams: list[Any] = []
+        self._graphs: set[int] = set()
         try:
             driver.init()
             card = driver.Device(0)
@@ -62,6 +66,14 @@ class Device:
             return _within(self._context, function, *arguments, **options)
         except self.driver.Error as error:
             raise BackendFaultError(f"the GPU failed: {_one_line(error)}") from error
+
+    def call_driver(self, name: str, *arguments: Any) -> None:
+        """Call a function of the driver that PyCUDA does not wrap, with `ctypes` arguments."""
+        library = _driver_library()
+        if status := self.call(getattr(library, name), *arguments):
+            text = ctypes.c_char_p(b"unknown error")
+            library.cuGetErrorString(status, ctypes.byref(text))
+            raise BackendFaultError(f"the GPU failed: {name}: {(text.value or b'').decode()}")
 
     def keep(self, make: Callable[..., Any], *arguments: Any) -> Callable[[], Any]:
         """Make one of PyCUDA's objects, and return a weak reference to it."""
@@ -90,7 +102,8 @@ class Device:
             return build(cache_dir=False)
 
     def stream(self) -> "Stream":
-        return Stream(self)
+        self._streams.append(self.call(self.driver.Stream, NON_BLOCKING_STREAM))
+        return Stream(self, weakref.ref(self._streams[-1]))
 
     def allocate(self, size_bytes: int) -> int:
         allocation = self.call(self.driver.mem_alloc, max(size_bytes, 1))
@@ -106,8 +119,20 @@ class Device:
         if array.size:
             self.call(self.driver.memcpy_htod, address, np.ascontiguousarray(array).view(np.uint8))
             # A copy from pageable memory may return before it lands.
-            self.call(self._context.synchronize)
+            self.call_driver("cuStreamSynchronize", None)
         return address
+
+    def make_graph(self, recorded: ctypes.c_void_p) -> int:
+        graph = ctypes.c_void_p()
+        self.call_driver(
+            "cuGraphInstantiateWithFlags", ctypes.byref(graph), recorded, ctypes.c_ulonglong(0)
+        )
+        self._graphs.add(address := graph.value or 0)
+        return address
+
+    def free_graph(self, graph: int) -> None:
+        self._graphs.remove(graph)
+        self.call_driver("cuGraphExecDestroy", ctypes.c_void_p(graph))
 
     def pinned(self, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
         size_bytes = math.prod(shape) * np.dtype(dtype).itemsize
@@ -119,8 +144,11 @@ class Device:
     def clear(self) -> None:
         """Free all that kernels have made, but keep the compiled modules."""
         with suppress(BackendFaultError):
-            self.call(self._context.synchronize)
-        for held in (self._allocations, self._handles):
+            # Waiting for the whole context would spoil a graph that another thread is recording.
+            self.call(lambda: [stream.synchronize() for stream in self._streams])
+            for graph in list(self._graphs):
+                self.free_graph(graph)
+        for held in (self._allocations, self._streams, self._handles):
             self.call(held.clear)
 
     def close(self) -> None:
@@ -131,6 +159,11 @@ class Device:
             self._context = None
 
     __del__ = close
+
+
+@cache
+def _driver_library() -> ctypes.CDLL:
+    return ctypes.CDLL("nvcuda.dll" if os.name == "nt" else "libcuda.so.1")
 
 
 @cache
@@ -172,9 +205,25 @@ def _is_pinned(array: Array) -> bool:
 
 
 class Stream:
-    def __init__(self, device: Device) -> None:
-        self._device = device
-        self.handle = device.keep(device.driver.Stream)
+    def __init__(self, device: Device, handle: Callable[[], Any]) -> None:
+        self._device, self.handle = device, handle
+        self._pointer = ctypes.c_void_p(handle().handle)
+
+    def record(self, enqueue: Callable[[], object]) -> int:
+        """Return a graph of the work that `enqueue` puts on this stream, without running it."""
+        call, recorded = self._device.call_driver, ctypes.c_void_p()
+        call("cuStreamBeginCapture_v2", self._pointer, RELAXED_CAPTURE)
+        try:
+            enqueue()
+        finally:
+            call("cuStreamEndCapture", self._pointer, ctypes.byref(recorded))
+        try:
+            return self._device.make_graph(recorded)
+        finally:
+            call("cuGraphDestroy", recorded)
+
+    def replay(self, graph: int) -> None:
+        self._device.call_driver("cuGraphLaunch", ctypes.c_void_p(graph), self._pointer)
 
     def synchronize(self) -> None:
         self._device.call(self._device.driver.Stream.synchronize, self.handle())
@@ -212,23 +261,23 @@ class Buffer:
     def __init__(self, device: Device, dtype: DTypeLike) -> None:
         self._device = device
         self._dtype = np.dtype(dtype)
-        self._length, self._address = 0, device.allocate(0)
+        self.length, self._address = 0, device.allocate(0)
 
     @cached_property
     def host(self) -> Array:
         """Made when first needed, as pinned frames and the card's own scratch do without it."""
-        host = self._device.pinned((self._length,), self._dtype)
+        host = self._device.pinned((self.length,), self._dtype)
         host.view(np.uint8).fill(0)
         return host
 
     def grow(self, length: int) -> int:
         """Make room, which may discard the contents, and return the address."""
-        if length > self._length:
+        if length > self.length:
             outgrown, self._address = (
                 self._address,
                 self._device.allocate(length * self._dtype.itemsize),
             )
-            self._length = length
+            self.length = length
             vars(self).pop("host", None)
             self._device.free(outgrown)
         return self._address

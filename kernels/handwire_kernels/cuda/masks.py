@@ -12,6 +12,8 @@ from handwire_kernels.arrays import U8
 from handwire_kernels.color_layout import ForestPool
 from handwire_kernels.cuda.color import Fuser
 from handwire_kernels.cuda.device import Buffer, Device, Function, Stream, blocks_for
+from handwire_kernels.cuda.frames import CardFrames
+from handwire_kernels.cuda.graphs import Graphs
 from handwire_kernels.cuda.network import MAX_GROUP_BYTES, CardNetwork
 from handwire_kernels.mask_layout import (
     CELLS_ACROSS,
@@ -32,11 +34,13 @@ MAX_GROUP_FRAMES = 16
 
 
 class FrameKernel:
-    def __init__(self, device: Device, network: Network, pool: ForestPool | None) -> None:
+    def __init__(
+        self, device: Device, frames: CardFrames, network: Network, pool: ForestPool | None
+    ) -> None:
         self._network = CardNetwork(device, network)
         self._network.fit(INPUT_HEIGHT, INPUT_WIDTH)
         hinter = _Hinter(device, pool) if pool else None
-        self._lanes = [_Lane(device, self._network, hinter) for _ in range(2)]
+        self._lanes = [_Lane(device, frames, self._network, hinter) for _ in range(2)]
 
     def segment(self, frames: Sequence[U8]) -> Iterator[MaskMaps]:
         """One group is copied and computed while the caller reads the one before."""
@@ -80,8 +84,10 @@ class _Hinter:
 class _Lane:
     """A stream and all that it writes, so that no two streams need to wait for each other."""
 
-    def __init__(self, device: Device, network: CardNetwork, hinter: _Hinter | None) -> None:
-        self._network, self._hinter = network, hinter
+    def __init__(
+        self, device: Device, on_card: CardFrames, network: CardNetwork, hinter: _Hinter | None
+    ) -> None:
+        self._on_card, self._network, self._hinter = on_card, network, hinter
         self._shrink = device.function("masks.cu", "shrink", "PiiP")
         self._read_cells = device.function("edges.cu", "read_cells", "PiPPP")
         self._refine = device.function("edges.cu", "refine", "PiiPPiP")
@@ -91,6 +97,8 @@ class _Lane:
         self._shrunk, self._choices, self._hints, self._maps, self._lines = (
             Buffer(device, np.uint8) for _ in range(5)
         )
+        # The other buffers hold as many frames as the logits do, and so grow when that does.
+        self._graphs = Graphs(device, self._stream, [self._bgr, self._logits, self._hand_bits])
         self._frames: Sequence[U8] = ()  # those on their way, which must stay alive
 
     def start(self, frames: Sequence[U8]) -> None:
@@ -99,40 +107,47 @@ class _Lane:
             stream.synchronize()
         self._frames = frames
         height, width, _ = frames[0].shape
+        self._on_card.note(self._bgr, ())
         self._bgr.grow(count * frames[0].size)
         for index, frame in enumerate(frames):
             self._bgr.send(stream, frame, index * frame.size)
-        bgr = (self._bgr.address(), width, height)
-
-        shrunk = self._shrunk.grow(count * 3 * INPUT_PIXELS)
-        _launch(self._shrink, stream, count, 3 * INPUT_PIXELS, *bgr, shrunk)
-        hints = 0
+        self._shrunk.grow(count * 3 * INPUT_PIXELS)
         if self._hinter:
-            hints = self._hints.grow(count * INPUT_PIXELS)
-            choices = self._choices.grow(count * self._hinter.choice_bytes)
-            self._hinter.launch(stream, count, shrunk, choices, hints)
-
+            self._hints.grow(count * INPUT_PIXELS)
+            self._choices.grow(count * self._hinter.choice_bytes)
+        self._maps.grow(count * 4 * self._network.floats)
+        self._lines.grow(count * CELLS * 16)
         logits = self._logits.reserve(count * LOGITS * CELLS)
-        cells = (self._logits.address(), self._lines.grow(count * CELLS * 16))
-        maps = self._maps.grow(count * 4 * self._network.floats)
-        [answers] = self._network.launch(stream, count, shrunk, 3, hints, maps)
-        pitch = self._network.maps[-1].pitch
-        _launch(self._read_cells, stream, count, CELLS, answers, pitch, shrunk, *cells)
-
-        row_bytes = 8 * words_in(width)
         hand_bits = self._hand_bits.reserve(count * height * words_in(width))
-        mask = (row_bytes, self._hand_bits.address())
-        _launch(self._refine, stream, count, height * row_bytes, *bgr, *cells, *mask)
-        self._logits.download(stream, 0, len(logits))
-        self._hand_bits.download(stream, 0, len(hand_bits))
+        self._graphs.launch((count, width, height), lambda: self._enqueue(count, width, height))
         self._results = map(
             MaskMaps,
             logits.reshape(count, LOGITS, CELLS_DOWN, CELLS_ACROSS),
             hand_bits.reshape(count, height, -1),
         )
 
+    def _enqueue(self, count: int, width: int, height: int) -> None:
+        stream, shrunk, hints = self._stream, self._shrunk.address(), 0
+        bgr = (self._bgr.address(), width, height)
+        _launch(self._shrink, stream, count, 3 * INPUT_PIXELS, *bgr, shrunk)
+        if self._hinter:
+            hints = self._hints.address()
+            self._hinter.launch(stream, count, shrunk, self._choices.address(), hints)
+
+        cells = (self._logits.address(), self._lines.address())
+        [answers] = self._network.launch(stream, count, shrunk, 3, hints, self._maps.address())
+        pitch = self._network.maps[-1].pitch
+        _launch(self._read_cells, stream, count, CELLS, answers, pitch, shrunk, *cells)
+
+        row_bytes = 8 * words_in(width)
+        mask = (row_bytes, self._hand_bits.address())
+        _launch(self._refine, stream, count, height * row_bytes, *bgr, *cells, *mask)
+        self._logits.download(stream, 0, count * LOGITS * CELLS)
+        self._hand_bits.download(stream, 0, count * height * words_in(width))
+
     def finish(self) -> Iterator[MaskMaps]:
         self._stream.synchronize()
+        self._on_card.note(self._bgr, self._frames)
         self._frames = ()
         return self._results
 

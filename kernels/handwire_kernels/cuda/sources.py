@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from handwire_kernels import color_layout, mask_layout, network_layout, pose_layout
+from handwire_kernels import color_layout, crop_layout, mask_layout, network_layout, pose_layout
 
 SOURCE_FOLDER = Path(__file__).parent
 # No fused multiply-add: floats then round as they do in Numba.
@@ -13,7 +13,7 @@ def source_text(file_name: str) -> str:
     """The file, preceded by every whole-number constant of the layouts."""
     constants = [
         f"#define {name} ({value})\n"
-        for layout in (color_layout, mask_layout, network_layout, pose_layout)
+        for layout in (color_layout, crop_layout, mask_layout, network_layout, pose_layout)
         for name, value in vars(layout).items()
         if name.isupper() and isinstance(value, int)
     ]

@@ -4,7 +4,6 @@ import math
 from dataclasses import replace
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
 from handwire.estimators.actions.model import CONTACT_PIXELS, SHAPES, ActionModel, TaughtGestures
@@ -55,8 +54,8 @@ class ActionEstimator(Estimator):
         last = min(near, key=lambda each: math.dist(each.centre, centre), default=None)
         if last and last.age + 1 < CONTACT_EVERY:
             return _Look(centre, last.odds, last.age + 1)
-        rgb = cv2.cvtColor(_crop_of(found).cut(bgr, CONTACT_PIXELS), cv2.COLOR_BGR2RGB)
-        odds = self._contact.run(np.asarray(rgb, np.uint8)[None])[0].item()
+        warp = _crop_of(found).warp(CONTACT_PIXELS, to_rgb=True)
+        odds = self._contact.run_crops(bgr, [warp])[0][0].item()
         return _Look(centre, odds + CONTACT_KEPT * (last.odds - odds) if last else odds, 0)
 
     def _gesture(self, pose: Pose) -> str | None:

@@ -3,11 +3,12 @@
 import math
 from dataclasses import dataclass, replace
 
-import cv2
 import numpy as np
 
 from handwire.frame import Intrinsics
 from handwire_kernels.arrays import F64, U8
+from handwire_kernels.cpu.crops import cut_out
+from handwire_kernels.crop_layout import REPEATED_BORDER, Warp
 
 WRIST = 0
 # The wrist and the first joints of each digit. Fingertips move too fast to steer a crop by.
@@ -56,18 +57,18 @@ class Crop:
         """The inverse of `to_source`."""
         return (points - (self.x, self.y, 0)) @ np.linalg.inv(self.spans)
 
-    def cut(self, bgr: U8, pixels: int, border: int = cv2.BORDER_REPLICATE) -> U8:
-        """Return the crop as a square picture. `border` says what lies beyond the frame."""
+    def warp(self, pixels: int, border: int = REPEATED_BORDER, to_rgb: bool = False) -> Warp:
+        """Return the crop as a back end cuts it. `border` says what lies beyond the frame."""
         # Sampling a large hand at single points would alias, and the landmarks would shake.
-        side = 2 * pixels if self.size > 3 * pixels else pixels
-        matrix = np.empty((2, 3))
+        samples = 2 if self.size > 3 * pixels else 1
+        side, matrix = samples * pixels, np.empty((2, 3))
         matrix[:, :2] = self.spans[:2, :2].T / side
         matrix[:, 2] = (self.x, self.y) - matrix[:, :2].sum(axis=1) * (side - 1) / 2
-        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-        cut = cv2.warpAffine(bgr, matrix, (side, side), None, flags, border)
-        if side > pixels:
-            cut = cv2.resize(cut, (pixels, pixels), interpolation=cv2.INTER_AREA)
-        return np.asarray(cut, np.uint8)
+        return Warp(matrix, pixels, samples, border, to_rgb)
+
+    def cut(self, bgr: U8, pixels: int, border: int = REPEATED_BORDER) -> U8:
+        """Return the crop as a square picture, cut on the CPU. Any of OpenCV's borders will do."""
+        return cut_out(bgr, self.warp(pixels, border))
 
 
 def _stretch(slope: tuple[float, float]) -> F64:

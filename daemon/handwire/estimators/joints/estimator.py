@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from handwire.estimators.joints.crops import Crop, crop_around, extent, separation
-from handwire.estimators.joints.landmarks import Landmarks, average, read_landmarks
+from handwire.estimators.joints.landmarks import Landmarks, average, read_crops
 from handwire.estimators.joints.lifting import lift
 from handwire.estimators.joints.model import JointModel
 from handwire.estimators.joints.palms import Palm, find_palms, find_palms_in
@@ -69,7 +69,7 @@ class JointEstimator:
         quality: Quality = "fast",
     ) -> None:
         self._detector = backend.network(model.detector).run
-        self._landmarks = backend.network(model.best if quality == "best" else model.fast).run
+        self._landmarks = backend.network(model.best if quality == "best" else model.fast)
         self._pixels = model.crop_pixels
         least = min(max(min_confidence, 0.01), 1 - 1e-9)
         self._min_odds = math.log(least / (1 - least))
@@ -96,8 +96,9 @@ class JointEstimator:
             self._try_proposals(frame, proposals)
             return JointEstimate(frame.hands)
 
+        looks = self._read(frame, *(hand.next_crop for hand in previous.hands))
         for place, hand in sorted(enumerate(previous.hands), key=lambda each: -each[1].odds):
-            self._follow(frame, hand, place)
+            self._follow(frame, hand, looks[place], place)
         followed = {hand.follows for hand in frame.hands}
         for place, hand in enumerate(previous.hands):
             if place not in followed:
@@ -116,11 +117,10 @@ class JointEstimator:
             self._try_proposals(frame, proposals)
         return JointEstimate(frame.hands, previous.frames + 1)
 
-    def _follow(self, frame: "_Frame", hand: JointHand, place: int) -> None:
+    def _follow(self, frame: "_Frame", hand: JointHand, seen: Landmarks, place: int) -> None:
         crop = hand.next_crop
-        seen = self._read(frame, crop)
         if seen.presence > HOPELESS and _misfit(crop, crop_around(seen.points)) > POOR_CROP:
-            seen = self._read(frame, crop := crop_around(seen.points))
+            [seen] = self._read(frame, crop := crop_around(seen.points))
         fitting = crop_around(seen.points)
         if _misfit(crop, fitting) > STILL_CROP:
             x, y = 0.6 * (seen.points[:, :2] - hand.keypoints).mean(axis=0)
@@ -161,18 +161,19 @@ class JointEstimator:
         """Add the hand in a rough crop, if there is one and it is new."""
         if frame.is_full or frame.explains(crop):
             return
-        first = self._read(frame, crop)
+        [first] = self._read(frame, crop)
         if first.presence < HOPELESS or frame.has(first):
             return
-        seen = self._read(frame, crop := crop_around(first.points))
+        crop = crop_around(first.points)
         if frame.is_still:
-            seen = average([seen, self._read(frame, replace(crop, mirrored=True))])
+            seen = average(self._read(frame, crop, replace(crop, mirrored=True)))
+        else:
+            [seen] = self._read(frame, crop)
         self._add(frame, seen, seen.presence - doubt, crop_around(seen.points), None)
 
-    def _read(self, frame: "_Frame", crop: Crop) -> Landmarks:
-        return read_landmarks(
-            self._landmarks, self._pixels, frame.bgr, crop.facing(frame.intrinsics)
-        )
+    def _read(self, frame: "_Frame", *crops: Crop) -> list[Landmarks]:
+        facing = [crop.facing(frame.intrinsics) for crop in crops]
+        return read_crops(self._landmarks, self._pixels, frame.bgr, facing)
 
     def _add(
         self, frame: "_Frame", seen: Landmarks, odds: float, crop: Crop, follows: int | None

@@ -3,11 +3,12 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 
 from handwire.estimators.joints.crops import Crop
 from handwire_kernels.arrays import F32, F64, U8
+from handwire_kernels.backend import NetworkKernel
+from handwire_kernels.cpu.crops import cut_out
 
 # Takes (n, height, width, 3) RGB, and returns (n, rows, columns, channels) arrays.
 RunNetwork = Callable[[U8], Sequence[F32]]
@@ -22,10 +23,21 @@ class Landmarks:
     features: F32  # what the network's heads read
 
 
+def read_crops(
+    kernel: NetworkKernel, pixels: int, bgr: U8, crops: Sequence[Crop]
+) -> list[Landmarks]:
+    """Return what the network sees in each crop, which the back end cuts `pixels` wide."""
+    warps = [crop.warp(pixels, to_rgb=True) for crop in crops]
+    return list(map(_in_frame, kernel.run_crops(bgr, warps), crops))
+
+
 def read_landmarks(network: RunNetwork, pixels: int, bgr: U8, crop: Crop) -> Landmarks:
-    """Return what the network sees in the crop, which is given to it `pixels` wide."""
-    rgb = np.asarray(cv2.cvtColor(crop.cut(bgr, pixels), cv2.COLOR_BGR2RGB), np.uint8)
-    points, shape_m, scores, features = (output.ravel() for output in network(rgb[None]))
+    """Do the same for one crop, and a network that may belong to no back end, as in training."""
+    return _in_frame(network(cut_out(bgr, crop.warp(pixels, to_rgb=True))[None]), crop)
+
+
+def _in_frame(outputs: Sequence[F32], crop: Crop) -> Landmarks:
+    points, shape_m, scores, features = (output.ravel() for output in outputs)
     return Landmarks(
         crop.to_source(points.reshape(21, 3).astype(float)),
         shape_m.reshape(21, 3) @ crop.axes,

@@ -12,6 +12,8 @@ from handwire.estimators.arrays import Archive
 from handwire.estimators.joints.crops import Crop, crop_around
 from handwire_kernels.arrays import F64, I32, U8
 from handwire_kernels.backend import Backend
+from handwire_kernels.cpu.crops import with_channel
+from handwire_kernels.crop_layout import BLACK_BORDER
 from handwire_kernels.network_layout import Network, NetworkError
 
 PIXELS = 96
@@ -62,8 +64,8 @@ class CropMasker:
         """
         crop = mask_crop(keypoints)
         points = in_crop(crop, keypoints)
-        [[blocks]] = self._network.run(
-            prompted(crop.cut(bgr, PIXELS, cv2.BORDER_CONSTANT), points)[None]
+        [[[blocks]]] = self._network.run_crops(
+            bgr, [crop.warp(PIXELS, BLACK_BORDER)], [_prompt(points)]
         )
         # Moving a block's rows as 8-byte items is several times quicker than moving its pixels.
         pairs = np.ascontiguousarray(blocks.view(np.uint64).swapaxes(1, 2))
@@ -107,10 +109,12 @@ def in_crop(crop: Crop, keypoints: F64) -> F64:
 
 def prompted(picture: U8, points: F64) -> U8:
     """Return the crop's picture with the skeleton as its fourth channel."""
+    return with_channel(picture, _prompt(points))
+
+
+def _prompt(points: F64) -> U8:
     fixed = (points * (1 << FRACTION_BITS)).astype(np.int32)
     prompt = np.zeros((PIXELS, PIXELS), np.uint8)
     cv2.fillConvexPoly(prompt, cv2.convexHull(fixed[PALM]), (128,), shift=FRACTION_BITS)
     cv2.polylines(prompt, list(fixed[DIGITS]), False, (255,), 2, shift=FRACTION_BITS)
-    inputs = np.asarray(cv2.cvtColor(picture, cv2.COLOR_BGR2BGRA), np.uint8)
-    inputs[..., 3] = prompt
-    return inputs
+    return prompt
