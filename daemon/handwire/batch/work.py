@@ -10,6 +10,7 @@ from itertools import islice
 from handwire.batch.job import Job, Outcome, digest_of, origin_of
 from handwire.batch.ledger import Ledger, locked, set_aside
 from handwire.batch.outputs import Outputs
+from handwire.cold_start import compile_on_spare_cores
 from handwire.errors import HandwireError, one_line, require
 from handwire.frame import Frame
 from handwire.result import Result
@@ -60,6 +61,8 @@ class JobRunner:
         if set(job.outputs) <= set(whole):
             return Outcome(job, ledger.frames, ledger.frames)
 
+        if self._has_spare_cores:
+            compile_on_spare_cores(source.sample)
         tracker = self._tracker = self._tracker or job.settings.tracker()
         tracker.prepare(source.sample)
         notes = [tracker.backend_note]

@@ -35,6 +35,8 @@ from handwire.errors import HandwireError, require
 log = logging.getLogger(__name__)
 
 PORTABLE = ("process", "report", "export", "calibrate", "teach", "eval", "train")
+# By default Python goes through every object several times while the libraries load.
+GC_THRESHOLDS = (2000, 50, 10)
 
 app = typer.Typer(
     help="Turn a camera into a stream of hands.",
@@ -78,6 +80,7 @@ app.command()(bench.bench)
 
 def main() -> None:
     logs.set_up()
+    gc.set_threshold(*GC_THRESHOLDS)
     status = _run()
     if any(thread.name.startswith("handwire") for thread in threading.enumerate()):
         # A service thread still inside LLVM or a codec can crash the interpreter's clean-up.

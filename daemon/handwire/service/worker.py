@@ -10,6 +10,7 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import Any, Self
 
+from handwire.cold_start import compile_on_spare_cores
 from handwire.errors import BackendFailedError
 from handwire.estimators.arrays import Model
 from handwire.frame import Frame
@@ -78,6 +79,7 @@ class Worker:
     def _run(self, sample: Frame) -> None:
         models = [model for _, model in self.recipe.models.values()]
         try:
+            compile_on_spare_cores(sample)
             with self.recipe.settings.tracker(models) as tracker:
                 with self.preparing:
                     self.description = _describe(tracker, tracker.prepare(sample))
