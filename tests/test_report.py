@@ -97,3 +97,53 @@ def test_what_cannot_be_known_is_empty_and_nothing_is_lost(tmp_path):
     assert "use.csv" in refusal("report", results, "--out", tmp_path)
     results.write_text(results.read_text() + "{}\n")
     assert "masks.jsonl: line 6" in refusal("report", results, "--out", tmp_path / "new")
+
+
+def test_each_file_counts_once_under_a_name_of_its_own(tmp_path):
+    for day, seconds in (("monday", 2), ("tuesday", 3)):
+        (tmp_path / day).mkdir()
+        write_results(tmp_path / day / "GX010001.jsonl", seconds)
+    (tmp_path / "monday/GX010001.ros2.mcap").write_text("an export of those results")
+    inputs = ["monday", "tuesday", "tuesday/../monday/GX010001.jsonl"]
+    succeed("report", *inputs, "--out", "out", cwd=tmp_path)
+    found = measures(tmp_path / "out")
+    assert {key[0]: value for key, value in found.items() if key[2] == "recorded_s"} == {
+        "monday/GX010001.jsonl": 2,
+        "tuesday/GX010001.jsonl": 3,
+        "": 5,
+    }
+    write_results(tmp_path / "tuesday/GX020001.jsonl.partial", 1)
+    assert "unfinished" in refusal("report", *inputs, "--out", "out", cwd=tmp_path)
+
+
+def test_a_file_with_no_clock_leaves_the_others_at_their_times(tmp_path, page):
+    noon_s = 1_772_366_400  # on 1 March 2026
+    write_results(tmp_path / "a.jsonl", 4)
+    write_results(tmp_path / "b.jsonl", 4, start_time=noon_s + 86_400)
+    write_results(tmp_path / "c.jsonl", 4, start_time=noon_s + 60)
+    write_results(tmp_path / "d.jsonl", 4, start_time=noon_s, brightness=0.5, sharpness=0.5)
+    succeed("report", tmp_path, "--out", tmp_path)
+    page.set_content((tmp_path / "report.html").read_text())
+    assert [name[0] for name in page.locator("#use tbody th").all_text_contents()] == [*"dcbaT"]
+    starts = page.locator(".ticks span:first-child").all_text_contents()
+    assert starts == ["01 Mar 12:00:00", "02 Mar 12:00:00", "0:00:00"]
+    assert "not known for: c.jsonl, b.jsonl, a.jsonl." in page.text_content("body")
+
+
+def test_doubtful_stretches_are_flagged_and_sparse_frames_are_refused(tmp_path):
+    def write(step_s):
+        hands = [(0.9, 0.9), (0.6, 0.1), (0.9, 0.55)]
+        lines = [
+            {"time": index * step_s, "hands": [{"side": "left", "confidence": c, "contact": t}]}
+            for index, (c, t) in enumerate(np.repeat(hands, 5, axis=0).tolist())
+        ]
+        (tmp_path / "a.jsonl").write_text("".join(json.dumps(line) + "\n" for line in lines))
+
+    write(1.0)
+    succeed("report", tmp_path, "--out", tmp_path)
+    assert (tmp_path / "check.csv").read_text().splitlines()[1:] == [
+        "a.jsonl,5.0,10.0,low confidence",
+        "a.jsonl,10.0,15.0,contact unsure",
+    ]
+    write(10.0)
+    assert "too sparse" in refusal("report", tmp_path, "--out", tmp_path)

@@ -7,8 +7,6 @@ from handwire.cli import options, terminal
 from handwire.cli.process import run_jobs
 from handwire.errors import require
 
-RESULT_SUFFIXES = (".jsonl", ".mcap")
-
 
 @options.takes(options.STREAM)
 def report(
@@ -29,38 +27,23 @@ def report(
     from handwire.exports.reading import ResultsFile
     from handwire.report import folder, tables
     from handwire.report.chapters import Chapter
+    from handwire.report.inputs import results_and_footage
     from handwire.report.page import page
     from handwire.report.timeline import Timeline
-    from handwire.sources.address import locate
 
     folder.check_folder(out, inputs)
-    every = list(dict.fromkeys(each for given in inputs for each in _expanded(given)))
-    results = [
-        each for each in every if Path(locate(each).target).suffix.lower() in RESULT_SUFFIXES
-    ]
-    chapters = [Chapter(Path(each).name, ResultsFile.named(each), None) for each in results]
+    results, footage = results_and_footage(inputs)
+    chapters = [Chapter(Path(each), ResultsFile.named(each)) for each in results]
     # Hand use is that of whoever wears the camera.
-    footage = [each for each in every if each not in results]
     if jobs := plan(footage, {"view": "worn"} | flags, out / "results", ()):
         require(run_jobs(jobs), "no report was written, as it would leave out what failed")
     for job in jobs:
-        video = Path(job.settings.source)
-        name = job.name + video.suffix * video.is_file()
-        chapters.append(
-            Chapter(name, ResultsFile(job.file("lines")), video if video.is_file() else None)
-        )
+        source = Path(job.settings.source)
+        shown = source if source.exists() else Path(job.name)  # a URL may hold a password
+        video = source if source.is_file() else None
+        chapters.append(Chapter(shown, ResultsFile(job.file("lines")), video))
     with terminal.progress_bars() as progress:
         timeline = Timeline(chapters, progress)
     contents = page(timeline, thumbnails), tables.use_csv(timeline), tables.stretches_csv(timeline)
     folder.write_folder(out, dict(zip(folder.NAMES, contents, strict=True)))
     print(f"{out / folder.NAMES[0]}: {len(chapters)} file(s), {timeline.total.recorded_s:.0f} s")
-
-
-def _expanded(given: str) -> list[str]:
-    """A folder stands for its results, and for the footage that has none beside it."""
-    from handwire.sources.folders import sources_in
-
-    lines = sorted(Path(given).glob("[!.]*.jsonl")) if Path(given).is_dir() else []
-    done = {each.stem for each in lines}
-    rest = [each for each in sources_in(given, Path(given)) if Path(each).stem not in done]
-    return [*map(str, lines), *(each for each in rest if not lines or each != given)]

@@ -1,5 +1,6 @@
 """Reads the little that a report needs from files of results, and puts the files in order."""
 
+import math
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import closing
@@ -36,9 +37,9 @@ class Moment(msgspec.Struct, gc=False):
 
 @dataclass(frozen=True)
 class Chapter:
-    name: str
+    path: Path  # as it was given
     file: ResultsFile
-    video: Path | None  # that the results came from, if it is known
+    video: Path | None = None  # that the results came from, if it is known
 
     def moments(self) -> Iterator[Moment]:
         return self.file.decoded(Moment)
@@ -52,13 +53,24 @@ class Chapter:
         return None if start_s is None else start_s + first.time
 
 
-def in_order(chapters: Sequence[Chapter]) -> list[tuple[Chapter, float | None]]:
-    """Return each with its clock time, by that time if all have one, and else by name."""
-    by_name = sorted(chapters, key=lambda each: natural_key(Path(GOPRO.sub(_regrouped, each.name))))
-    timed = [(chapter, chapter.clock_start_s()) for chapter in by_name]
-    if any(start_s is None for _, start_s in timed):
-        return [(chapter, None) for chapter in by_name]
-    return sorted(timed, key=lambda pair: pair[1] or 0)
+def in_order(chapters: Sequence[Chapter]) -> list[tuple[str, Chapter, float | None]]:
+    """Return each with its name and clock time: by that time, and then the rest by name."""
+    rows = [
+        (name, chapter, chapter.clock_start_s())
+        for name, chapter in zip(_names(chapters), chapters, strict=True)
+    ]
+    rows.sort(key=lambda row: natural_key(Path(GOPRO.sub(_regrouped, row[0]).replace("/", " "))))
+    return sorted(rows, key=lambda row: math.inf if row[2] is None else row[2])
+
+
+def _names(chapters: Sequence[Chapter]) -> list[str]:
+    """Cameras use their file names again, so the names get as many folders as tell them apart."""
+    paths = [(*each.path.parent.resolve().parts, each.path.name) for each in chapters]
+    for depth in range(1, max(map(len, paths)) + 1):
+        names = [Path(*parts[-depth:]).as_posix() for parts in paths]
+        if len(set(names)) == len(names):
+            break
+    return names
 
 
 def _regrouped(name: re.Match[str]) -> str:

@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 
 from handwire.analysis.use import HandUse
-from handwire.report.timeline import SLICE_S, Stretch, Timeline
+from handwire.report.timeline import BRIGHTNESS, SLICE_S, Placed, Stretch, Timeline
 from handwire_kernels.arrays import Array
 
 COLUMNS, ROW_HEIGHT = 600, 40
@@ -34,19 +34,14 @@ HEADINGS = {
 
 
 def page(timeline: Timeline, with_thumbnails: bool) -> bytes:
-    start_s, end_s = timeline.chapters[0].start_s, timeline.chapters[-1].end_s
-    ticks = (_time_label(timeline, at_s) for at_s in np.linspace(start_s, end_s, 5).tolist())
-    uses = [
-        *((each.chapter.name, each.use) for each in timeline.chapters),
-        ("Total", timeline.total),
-    ]
+    uses = [*((each.name, each.use) for each in timeline.chapters), ("Total", timeline.total)]
+    unchecked = ", ".join(each.name for each in timeline.chapters if not each.has(BRIGHTNESS))
     longest = nlargest(MAX_STRETCHES, timeline.stretches(), lambda each: each.end_s - each.start_s)
     longest.sort(key=lambda each: each.placed.start_s + each.start_s)
     template = Template(Path(__file__).with_name("page.html").read_text("utf-8"))
     return template.substitute(
-        timeline=_drawing(timeline),
-        ticks="".join(f"<span>{tick}</span>" for tick in ticks),
-        order="by the files' clocks, in UTC" if timeline.has_clock else "in order of name",
+        timeline="\n".join(map(_strip, timeline.sessions())),
+        unchecked=unchecked and f"Darkness and blur are not known for: {escape(unchecked)}.",
         headings="".join(f"<th>{heading}</th>" for heading in HEADINGS.values()),
         uses="\n".join(_row(name, _cells(use)) for name, use in uses),
         stretches="\n".join(_stretch_row(each, with_thumbnails) for each in longest)
@@ -59,10 +54,22 @@ def _duration(seconds: float) -> str:
     return f"{minutes // 60}:{minutes % 60:02d}:{rest:02d}"
 
 
-def _time_label(timeline: Timeline, at_s: float) -> str:
-    if not timeline.has_clock:
-        return _duration(at_s)
-    return datetime.fromtimestamp(min(max(at_s, 0), 2**35), UTC).strftime("%d %b %H:%M:%S")
+def _strip(session: list[Placed]) -> str:
+    """Return one session's drawing, with the times below it."""
+    start_s, end_s = session[0].start_s, session[-1].end_s
+    ticks = (
+        _clock_time(start_s + at_s) if session[0].has_clock else _duration(at_s)
+        for at_s in np.linspace(0, end_s - start_s, 5).tolist()
+    )
+    return (
+        f'<svg viewBox="0 0 {COLUMNS} 104" preserveAspectRatio="none" role="img" '
+        f'aria-label="The use of each hand over time">\n{_drawing(session)}\n</svg>\n'
+        f'<div class="ticks">{"".join(f"<span>{tick}</span>" for tick in ticks)}</div>'
+    )
+
+
+def _clock_time(unix_s: float) -> str:
+    return datetime.fromtimestamp(min(max(unix_s, 0), 2**35), UTC).strftime("%d %b %H:%M:%S")
 
 
 def _cells(use: HandUse) -> Iterable[str]:
@@ -90,15 +97,15 @@ def _stretch_row(stretch: Stretch, with_thumbnail: bool) -> str:
             cells.append(
                 f'<img alt="" src="data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}">'
             )
-    return _row(stretch.placed.chapter.name, cells)
+    return _row(stretch.placed.name, cells)
 
 
-def _drawing(timeline: Timeline) -> str:
+def _drawing(session: list[Placed]) -> str:
     """Return SVG with a row for each side, and one for the stretches to check."""
-    start_s = timeline.chapters[0].start_s
-    scale = COLUMNS / max(timeline.chapters[-1].end_s - start_s, 1e-3)
+    start_s = session[0].start_s
+    scale = COLUMNS / max(session[-1].end_s - start_s, 1e-3)
     sums = np.zeros((COLUMNS, 6))  # recorded, in view twice, in contact twice, flagged
-    for placed in timeline.chapters:
+    for placed in session:
         for index, part in placed.slices.items():
             at_s = placed.start_s + index * SLICE_S
             first = min(int((at_s - start_s) * scale), COLUMNS - 1)
@@ -119,7 +126,5 @@ def _drawing(timeline: Timeline) -> str:
         + f'V{row * (ROW_HEIGHT + 4)}z"/>'
         for kind, row, heights in rows
     ]
-    joins = "".join(
-        f"M{(each.start_s - start_s) * scale:.1f} 0v104" for each in timeline.chapters[1:]
-    )
+    joins = "".join(f"M{(each.start_s - start_s) * scale:.1f} 0v104" for each in session[1:])
     return "\n".join([*shapes, f'<path class="join" d="{joins}"/>'])

@@ -10,7 +10,7 @@ from handwire.report.timeline import Timeline
 
 def use_csv(timeline: Timeline) -> bytes:
     """Return a row for each value. The total's rows have the scope "total", and no file."""
-    parts = [("file", each.chapter.name, each.use) for each in timeline.chapters]
+    parts = [("file", each.name, each.use) for each in timeline.chapters]
     rows = (
         [scope, name, side, measure, None if value is None else round(value, 3)]
         for scope, name, use in [*parts, ("total", "", timeline.total)]
@@ -21,7 +21,7 @@ def use_csv(timeline: Timeline) -> bytes:
 
 def stretches_csv(timeline: Timeline) -> bytes:
     rows = (
-        [each.placed.chapter.name, each.start_s, round(each.end_s, 1), ", ".join(each.reasons)]
+        [each.placed.name, each.start_s, round(each.end_s, 1), ", ".join(each.reasons)]
         for each in timeline.stretches()
     )
     return _csv(["file", "start_s", "end_s", "reason"], rows)
