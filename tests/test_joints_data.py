@@ -112,11 +112,12 @@ def test_a_video_is_scored_by_side_on_hands_that_are_in_view_and_surely_labelled
 
 def test_fine_tuning_learns_a_users_labels_and_resumes(coco, tmp_path, monkeypatch):
     pytest.importorskip("torch")
-    from handwire.training.joints import fitting, landmark_task, palm_task
+    from handwire.training.joints import landmark_task, palm_task
     from handwire.training.joints.fine_tuning import fine_tune
+    from handwire.training.networks import anchored, checkpoints
 
-    monkeypatch.setattr(fitting, "CHECKPOINT_EVERY", 5)
-    monkeypatch.setattr(fitting, "WARM_UP_STEPS", 1)
+    monkeypatch.setattr(checkpoints, "CHECKPOINT_EVERY", 5)
+    monkeypatch.setattr(anchored, "WARM_UP_STEPS", 1)
     monkeypatch.setattr(landmark_task, "BATCH", 4)
     monkeypatch.setattr(palm_task, "BATCH", 1)
     coco["annotations"][0]["keypoints"][1] += 25  # this user puts the wrist farther down the arm

@@ -25,7 +25,7 @@ def materials():
 @pytest.fixture
 def fitting():
     pytest.importorskip("torch", reason="needs the `train` extra")
-    from handwire.training.masks import fitting
+    from handwire.training.networks import muon as fitting
 
     return fitting
 
@@ -60,7 +60,7 @@ def test_the_kernel_agrees_with_pytorch(fitting):
     network = shipped_model(ColorModel).network
     inputs = np.random.default_rng(0).integers(0, 256, (1, 144, 256, 4), np.uint8)
     tensor = fitting.torch.from_numpy(inputs).permute(0, 3, 1, 2) / 127.5 - 1
-    expected = fitting.forward(network, fitting.parameters_of(network), tensor)[-1]
+    expected = fitting.forward(network, fitting.weights_of(network), tensor)[-1]
     [cells] = CpuBackend().network(network).run(inputs)
     assert np.abs(cells - expected.permute(0, 2, 3, 1).detach().numpy()).max() < 1e-2
 
@@ -72,6 +72,7 @@ def test_an_interrupted_run_ends_as_a_whole_one(fitting, materials, tmp_path, mo
         raise KeyboardInterrupt
 
     monkeypatch.setattr(fitting, "CHECKPOINT_EVERY", 1)
+    monkeypatch.setattr("handwire.training.networks.checkpoints.CHECKPOINT_EVERY", 1)
     monkeypatch.setattr(base_network, "BATCH", 2)
     start, schedule = shipped_model(ColorModel).network, fitting.Schedule(3, 0.01, compiled=False)
     whole = base_network.train_masks(start, materials, schedule, tmp_path / "whole.pt")

@@ -39,7 +39,7 @@ def color(
         raise typer.BadParameter("a model for scoring must not be shipped: give another output")
     from handwire.training.masks.base_network import train_masks
     from handwire.training.masks.corpus import gather_materials, kitchen_frames
-    from handwire.training.masks.fitting import Schedule
+    from handwire.training.networks.muon import Schedule
 
     check_output(output, ColorModel, [start])
     network = load_kind(ColorModel, start).network
@@ -64,8 +64,8 @@ def crop_mask(
     """Train the network that gives a hand its mask from a crop. Needs the `train` extra."""
     from handwire.training.masks.corpus import training_labels
     from handwire.training.masks.crop_network import RATE, stored_crops, train_crop_mask
-    from handwire.training.masks.fitting import Schedule
     from handwire.training.masks.labels import with_pictures
+    from handwire.training.networks.muon import Schedule
 
     check_output(output, CropMaskModel)
     crops = stored_crops(with_pictures(data, training_labels(data, without)))

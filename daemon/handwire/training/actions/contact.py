@@ -17,7 +17,8 @@ from handwire.models.store import shipped_model
 from handwire.support.parallel import Progress
 from handwire.training.actions.corpus import MARGIN, PIXELS, Sample
 from handwire.training.joints.augmentation import degraded
-from handwire.training.joints.fitting import Schedule, Tensor, fit
+from handwire.training.networks.anchored import Schedule, fit
+from handwire.training.networks.forward import Tensor
 from handwire_kernels.arrays import F64, U8, Array
 from handwire_kernels.cpu import CpuBackend
 from handwire_kernels.network_layout import Network

@@ -24,7 +24,7 @@ CLIPS = {
     "kitchen": ("kitchen/clips/*", True, 2, 2),
     "hot3d": ("hot3d/*.mp4", True, 3, 3),
 }
-STILLS = {"hagrid": ("hagrid/*/", 1), "cmu": ("cmu/frames/", 1), "digits": ("digits/*/", 3)}
+STILLS = {"hagrid": ("hagrid/*/", 1), "cmu": ("cmu/frames/", 1), "digits": ("digits/*/", 1)}
 HOT3D_ROWS = slice(16, 464)  # bars are drawn above and below
 HELD_OUT_ONE_IN = 8
 

@@ -17,8 +17,8 @@ from handwire.estimators.joints.landmarks import Landmarks, read_landmarks
 from handwire.estimators.joints.model import JointModel
 from handwire.support.parallel import Progress, no_progress
 from handwire.training.joints.examples import Example
-from handwire.training.joints.fitting import Schedule
 from handwire.training.joints.recipe import train_joints
+from handwire.training.networks.anchored import Schedule
 from handwire_kernels.arrays import F64, U8
 from handwire_kernels.cpu import CpuBackend
 

@@ -12,7 +12,7 @@ from handwire.estimators.joints.landmarks import RunNetwork
 from handwire.estimators.joints.palms import find_palms_in
 from handwire.training.joints.augmentation import degraded, paired
 from handwire.training.joints.examples import Example
-from handwire.training.joints.fitting import Tensor
+from handwire.training.networks.forward import Tensor
 from handwire_kernels.arrays import F64, U8, Array
 
 BATCH = 16
@@ -106,7 +106,11 @@ def _decoys(examples: list[Example], detector: RunNetwork) -> list[tuple[Example
 def _disturbed(crop: Crop, looseness: float, random: np.random.Generator) -> Crop:
     x, y, growth, turn = looseness * random.normal(0, (0.028, 0.028, 0.075, 0.15))
     size, mirrored = crop.size * np.exp(growth), random.random() < 0.5
-    return Crop(crop.x + x * crop.size, crop.y + y * crop.size, size, crop.angle + turn, mirrored)
+    centre = crop.x + x * crop.size, crop.y + y * crop.size
+    # A stretch along any line stands in for hands of other builds, and for unknown lenses.
+    across, down = random.normal(0, 0.35, 2) * (random.random() < 0.6)
+    size /= np.hypot(1, np.hypot(across, down)) ** 0.5
+    return Crop(*centre, size, crop.angle + turn, mirrored, (across, down))
 
 
 def _cut_off(bgr: U8, points: F64, random: np.random.Generator) -> U8:

@@ -8,8 +8,8 @@ from torch.nn import functional
 from handwire.estimators.joints.crops import WRIST, Crop, crop_around
 from handwire.estimators.joints.palms import ANCHOR_VALUES, CROP_OVER_PALM
 from handwire.training.joints.augmentation import degraded, paired
-from handwire.training.joints.fitting import Tensor
 from handwire.training.joints.landmark_task import Weighted
+from handwire.training.networks.forward import Tensor
 from handwire_kernels.arrays import F64, Array
 
 BATCH = 16

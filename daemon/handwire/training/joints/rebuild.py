@@ -11,10 +11,10 @@ from handwire.models.store import check_output, load_kind, save_model
 from handwire.training.joints import mediapipe
 from handwire.training.joints.clutter import clutter
 from handwire.training.joints.corpus import label_corpus, load_corpus
-from handwire.training.joints.fitting import Schedule
 from handwire.training.joints.recipe import train_joints
 from handwire.training.joints.rendered import rendered_hands
 from handwire.training.joints.teacher import Teacher
+from handwire.training.networks.anchored import Schedule
 
 SHARES = {
     "hagrid": 0.24,

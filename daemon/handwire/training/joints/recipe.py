@@ -7,9 +7,9 @@ from pathlib import Path
 
 from handwire.estimators.joints.model import JointModel
 from handwire.support.parallel import Progress
-from handwire.training.joints.fitting import Loss, MakeBatch, Schedule, fit
 from handwire.training.joints.landmark_task import LandmarkBatches, Weighted, landmark_loss
 from handwire.training.joints.palm_task import PalmBatches, palm_loss
+from handwire.training.networks.anchored import Loss, MakeBatch, Schedule, fit
 from handwire_kernels.cpu import CpuBackend
 from handwire_kernels.network_layout import Network
 

@@ -7,9 +7,10 @@ from torch import Tensor
 from torch.nn import functional
 
 from handwire.support.parallel import Progress, no_progress
-from handwire.training.masks.fitting import Schedule, enlarged, fit
 from handwire.training.masks.materials import ALONG_STEPS, Materials
 from handwire.training.masks.scenes import compose
+from handwire.training.networks.forward import enlarged
+from handwire.training.networks.muon import Schedule, fit
 from handwire_kernels.arrays import U8
 from handwire_kernels.mask_layout import HAND, LEFT, NOT_FOREARM, SLOPES
 from handwire_kernels.network_layout import Network
@@ -32,11 +33,12 @@ def train_masks(
     return fit(start, make_batch, _loss, schedule, checkpoint, progress)
 
 
-def _loss(cells: Tensor, inputs: Tensor, truth: Tensor) -> Tensor:
+def _loss(maps: list[Tensor], truth: Tensor) -> Tensor:
     def cross_entropy(logits: Tensor, truth: Tensor, weights: Tensor) -> Tensor:
         return ((functional.softplus(logits) - logits * truth) * weights).mean()
 
-    bgr, (left, right, along) = inputs[:, :3], truth.split(1, dim=1)
+    bgr, cells = maps[0][:, :3].float(), maps[-1].float()
+    left, right, along = (truth.permute(0, 3, 1, 2) / 255).split(1, dim=1)
     cover = (left + right).clamp(0, 1)
     slopes = cells[:, SLOPES : SLOPES + 3]
     at_black = cells[:, HAND, None] - (slopes * functional.avg_pool2d(bgr, 2)).sum(1, keepdim=True)

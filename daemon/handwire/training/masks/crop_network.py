@@ -22,8 +22,9 @@ from handwire.estimators.masks.crop import (
 )
 from handwire.support.parallel import Progress, no_progress
 from handwire.training.masks import effects
-from handwire.training.masks.fitting import Schedule, fit
 from handwire.training.masks.labels import FrameLabel
+from handwire.training.networks.muon import Schedule, fit
+from handwire.training.networks.untrained import untrained
 from handwire_kernels.arrays import F64, U8
 from handwire_kernels.network_layout import CONVOLUTION, LINEAR, RELU, Layer, Network
 
@@ -82,20 +83,13 @@ def train_crop_mask(
 
 
 def _untrained() -> Network:
-    random = np.random.default_rng(0)
     layers: list[Layer] = []
-    parts, widths = [], [4]
     for source, channels, side, stride, dilation, added, enlarged in LAYERS:
         padding = (side // 2 * dilation,) * 4
         activation = RELU if len(layers) < len(LAYERS) - 1 else LINEAR
         window = (side, stride, dilation, *padding)
         layers.append(Layer(CONVOLUTION, source, channels, *window, added, enlarged, activation))
-        inputs = widths[source] * side**2
-        spread = ((0.7 if added else 2) / inputs) ** 0.5
-        parts += [random.normal(0, spread, channels * inputs), np.zeros(channels)]
-        widths.append(channels)
-    weights = np.concatenate(parts).astype(np.float32)
-    return Network(tuple(layers), weights, (len(layers),), 4, (-1.0, 1.0)).check()
+    return untrained(layers, 4, (-1.0, 1.0))
 
 
 def _batch(crops: Sequence[StoredCrop], chances: F64, random: Generator) -> tuple[U8, U8]:
@@ -146,6 +140,7 @@ def varied(stored: StoredCrop, other: StoredCrop, random: Generator) -> tuple[U8
     return prompted(effects.photographed(bgr, cover, random), points), np.dstack([cover, counts])
 
 
-def _loss(answers: Tensor, _: Tensor, truth: Tensor) -> Tensor:
+def _loss(maps: list[Tensor], truth: Tensor) -> Tensor:
+    answers, truth = maps[-1].float(), truth.permute(0, 3, 1, 2) / 255
     cover, counts = functional.pixel_unshuffle(truth, 2).split(4, dim=1)
     return functional.binary_cross_entropy_with_logits(answers, cover, counts)

@@ -1,0 +1,111 @@
+"""Makes the default landmark network: a smaller copy of one network, taught by a better one too.
+
+The copy has a cheap stem in place of the first layers, and fewer channels in the rest. It learns
+the labels, the better network's answers, and the inner maps of the network that it came from. The
+maps carry what that network knows of people and poses that the footage lacks.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch.nn import functional
+
+from handwire.support.parallel import Progress
+from handwire.training.joints.landmark_task import LandmarkBatches, landmark_loss
+from handwire.training.networks.forward import Tensor
+from handwire.training.networks.muon import MakeBatch, Schedule, fit
+from handwire.training.networks.pruning import first_layers, pruned, with_stem
+from handwire.training.networks.replay import Replay
+from handwire.training.networks.untrained import untrained
+from handwire_kernels.arrays import Array
+from handwire_kernels.cpu import CpuBackend
+from handwire_kernels.network_layout import CONVOLUTION, RELU, Layer, Network
+
+REPLACED_LAYERS = 13  # they take nearly half of the time, and end in a map of 28x28x24
+STEM = (
+    Layer(CONVOLUTION, 0, 16, side=4, stride=4, activation=RELU),
+    # The uneven padding puts each cell where the replaced layers have it.
+    Layer(CONVOLUTION, 1, 32, 4, 2, pad_bottom=2, pad_right=2, activation=RELU),
+    Layer(CONVOLUTION, 2, 32, 3, 1, 1, 1, 1, 1, 1, activation=RELU),
+    Layer(CONVOLUTION, 3, 32, added=2, activation=RELU),
+    Layer(CONVOLUTION, 4, 24),
+)
+KEPT_SHARE = 0.55  # of the cost of the other layers
+IMPORTANCE = (1, 2, 0.01, 0)  # of the points, the shape, the scores and the features
+MATCHED_MAPS = (13, 34, 46)
+MAP_WEIGHTS = (0.02, 0.04, 0.04)
+LABEL_SHARE = 0.4  # of the loss on the answers; the rest is for the teacher's
+BATCH = 32
+STEM_SCHEDULE = Schedule(2500, 0.02)
+
+
+def distilled(
+    parent: Network,
+    teacher: Network,
+    crops: LandmarkBatches,
+    schedule: Schedule,
+    work: Path,
+    progress: Progress,
+) -> Network:
+    """Return the smaller copy of `parent`. Checkpoints in the folder `work` resume it."""
+
+    def rgb_crops(random: np.random.Generator) -> list[Array]:
+        pictures, *labels = crops(random)
+        return [np.ascontiguousarray(pictures[..., ::-1]), *labels]
+
+    random = np.random.default_rng(0)
+    sample = np.concatenate([rgb_crops(random)[0] for _ in range(64)])
+    stem = _fitted_stem(first_layers(parent, REPLACED_LAYERS), rgb_crops, work, progress)
+    student = pruned(with_stem(parent, REPLACED_LAYERS, stem), sample, KEPT_SHARE, IMPORTANCE)
+    inner_maps = CpuBackend().network(replace(parent, outputs=MATCHED_MAPS)).run
+    answers = CpuBackend().network(replace(teacher, outputs=teacher.outputs[:3])).run
+    variances = [float(maps.var(axis=(0, 1, 2)).mean()) for maps in inner_maps(sample[:128])]
+
+    def lesson(random: np.random.Generator) -> list[Array]:
+        pictures, *labels = rgb_crops(random)
+        maps = [each.astype(np.float16) for each in inner_maps(pictures)]
+        return [pictures, *labels, *answers(pictures), *maps]
+
+    def loss(maps: list[Tensor], *wanted: Tensor) -> Tensor:
+        outputs = [maps[output] for output in student.outputs]
+        labels, taught = [each.float() for each in wanted[:3]], wanted[3:6]
+        total = LABEL_SHARE * landmark_loss(outputs, *labels)
+        total += (1 - LABEL_SHARE) * landmark_loss(outputs, *_as_labels(taught, labels[2]))
+        shift = len(STEM) - REPLACED_LAYERS
+        for index, weight, variance, theirs in zip(
+            MATCHED_MAPS, MAP_WEIGHTS, variances, wanted[6:], strict=True
+        ):
+            total += weight * _map_loss(maps[index + shift], theirs) / variance
+        return total
+
+    return fit(student, Replay(lesson, BATCH), loss, schedule, work / "student.pt", progress)
+
+
+def _fitted_stem(original: Network, crops: MakeBatch, work: Path, progress: Progress) -> Network:
+    run = CpuBackend().network(original).run
+
+    def lesson(random: np.random.Generator) -> list[Array]:
+        pictures = crops(random)[0]
+        return [pictures, run(pictures)[0].astype(np.float16)]
+
+    def loss(maps: list[Tensor], wanted: Tensor) -> Tensor:
+        return _map_loss(maps[-1], wanted)
+
+    batches = Replay(lesson, BATCH, uses=16)
+    return fit(untrained(STEM), batches, loss, STEM_SCHEDULE, work / "stem.pt", progress)
+
+
+def _as_labels(answers: Sequence[Tensor], facts: Tensor) -> list[Tensor]:
+    """Put the teacher's answers in the form of labels. Its side counts only on a real hand."""
+    points, shapes_m, scores = answers
+    is_hand, _, _, per_extent = facts.T
+    presence, is_left = scores.flatten(1).sigmoid().T
+    taught = torch.stack([presence, is_left, is_hand * (0.3 + 0.7 * presence), per_extent], 1)
+    return [points.reshape(-1, 21, 3), shapes_m.reshape(-1, 21, 3), taught]
+
+
+def _map_loss(maps: Tensor, wanted: Tensor) -> Tensor:
+    return functional.mse_loss(maps.permute(0, 2, 3, 1).float(), wanted.float())

@@ -1,0 +1,1 @@
+"""Trains any `Network` with PyTorch on the CPU. Needs the `train` extra."""
