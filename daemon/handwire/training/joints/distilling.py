@@ -39,7 +39,7 @@ MATCHED_MAPS = (13, 34, 46)
 MAP_WEIGHTS = (0.02, 0.04, 0.04)
 LABEL_SHARE = 0.4  # of the loss on the answers; the rest is for the teacher's
 BATCH = 32
-STEM_SCHEDULE = Schedule(2500, 0.02)
+STEM_SCHEDULE = Schedule(2500, 0.02, compiled=False)
 
 
 def distilled(
@@ -81,7 +81,7 @@ def distilled(
             total += weight * _map_loss(maps[index + shift], theirs) / variance
         return total
 
-    return fit(student, Replay(lesson, BATCH), loss, schedule, work / "student.pt", progress)
+    return fit(student, Replay(lesson, BATCH, uses=6), loss, schedule, work / "student.pt", progress)
 
 
 def _fitted_stem(original: Network, crops: MakeBatch, work: Path, progress: Progress) -> Network:

@@ -12,6 +12,7 @@ from handwire_kernels.jit import jit
 
 LEVELS = np.linspace(0, 1, 256)[:, None]
 WOOD_BGR = np.array([0.3, 0.45, 0.65])
+SKIN_BGR = np.array([0.7, 0.88, 1.28])
 GREY_BGR = np.array([0.114, 0.587, 0.299])
 TEXTURE_SIDE = 384
 TEXTURES = 96
@@ -90,6 +91,15 @@ def tinted(image: U8, gains: F64) -> U8:
 def skin_gains(random: Generator) -> F64:
     """Return gains that turn one person's skin into another's."""
     return np.asarray(np.exp(random.normal(-0.03, 0.28) + random.normal(0, 0.05, 3)))
+
+
+def skin_in_light_of(bgr: U8, random: Generator) -> F64:
+    """Return a mean colour of skin for this picture. One that clashed would give a paste away."""
+    around = np.array(cv2.mean(bgr)[:3]) + 12
+    light = (around / around.mean()) ** random.uniform(0, 0.5)
+    level = math.sqrt(110 * around.mean()) * math.exp(random.normal(-0.12, 0.36))
+    colour = level * light * SKIN_BGR ** random.uniform(0.4, 1.4)
+    return np.asarray(colour * min(220 / colour.max(), 1) * np.exp(random.normal(0, 0.03, 3)))
 
 
 @cache

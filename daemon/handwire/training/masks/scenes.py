@@ -5,7 +5,7 @@ Places are measured in a frame of any shape whose area is 1, then squeezed to th
 """
 
 import math
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import cv2
 import numpy as np
@@ -27,7 +27,7 @@ from handwire_kernels.arrays import F64, U8
 from handwire_kernels.mask_layout import INPUT_HEIGHT, INPUT_WIDTH
 
 SHAPE = (INPUT_HEIGHT, INPUT_WIDTH)
-ASPECTS = [16 / 9] * 10 + [4 / 3] * 3 + [1.0] * 3 + [9 / 16] * 2 + [3 / 4, 2.2]
+ASPECTS = [16 / 9] * 10 + [4 / 3] * 3 + [1.0] * 3 + [9 / 16] * 4 + [3 / 4, 2.2]
 # How often each set is drawn on.
 WORN = {"kitchen": 0.44, "hot3d": 0.48, "holoassist": 0.08}
 FACING = {"hagrid": 0.5, "people": 0.25, "signing": 0.25}
@@ -36,11 +36,13 @@ ARMS = {"kitchen": 0.33, "hot3d": 0.33, "holoassist": 0.1, "hagrid": 0.1, "rende
 REAL_FRAMES, FACING_FRAMES = 0.43, 0.12  # of scenes; in the rest, arms are pasted
 CLOSE_UPS = 0.52  # of pasted scenes: a narrow lens, with large hands cut off by the edge
 CROSSED = 0.35  # of the other pasted scenes
+FROM_THE_SIDE = 0.3  # of arms that are not crossed
 GLOVES = 0.2
 GENTLE = 0.3
 HINTED = 0.15
 NO_HINT = 128
 NEIGHBOURS = np.ones((3, 3), np.uint8)
+CIRCLE = np.array([rotation(turn)[0] for turn in np.linspace(0, math.tau, 32)])
 HINT_BINS = [16, 48, 48]  # of 8-bit Y, Cr and Cb
 LIMB_ALONG = np.repeat(
     (ALONG_STEPS * (1 + (np.arange(LIMB_SIZE[1]) - WRIST[1]) / HAND_PIXELS)).clip(0, 255)[:, None],
@@ -49,6 +51,16 @@ LIMB_ALONG = np.repeat(
 ).astype(np.uint8)
 
 Item = TypeVar("Item")
+
+
+class _Look(NamedTuple):
+    """What one person's limbs have in common."""
+
+    skin: F64 | None  # their mean colour, or None to keep each limb's own
+    gains: F64
+    glove: F64 | None
+    cloth: F64
+    cuff: float  # where sleeves start, in hand lengths from the wrist
 
 
 def compose(materials: Materials, random: Generator) -> tuple[U8, U8]:
@@ -72,14 +84,14 @@ def compose(materials: Materials, random: Generator) -> tuple[U8, U8]:
 
 def compose_elsewhere(materials: Materials, random: Generator) -> tuple[U8, U8]:
     """Return a picture of pasted arms, often with feet, in unchanged light; and its truth."""
-    scene = _Scene(materials, random)
+    scene = _Scene(materials, random, other_skins=0)
     scene.show_pasted_arms(legs=0.9, gloves=0)
     return scene.bgr, np.dstack([scene.left, scene.right, scene.along])
 
 
 class _Scene:
-    def __init__(self, materials: Materials, random: Generator) -> None:
-        self._materials, self._random = materials, random
+    def __init__(self, materials: Materials, random: Generator, other_skins: float = 0.75) -> None:
+        self._materials, self._random, self._other_skins = materials, random, other_skins
         self._aspect = ASPECTS[random.integers(len(ASPECTS))]
         self._size = np.array([self._aspect, 1]) / math.sqrt(self._aspect)
         self._to_pixels = (INPUT_WIDTH, INPUT_HEIGHT) / self._size
@@ -141,7 +153,11 @@ class _Scene:
                 blend(self.bgr, self._scenery(), effects.filled(SHAPE, border * self._to_pixels))
             else:
                 effects.paint_thing(self.bgr, border * self._to_pixels, random, skin_like=0.5)
+        if self._chance(0.3):
+            self._add_plain_table()
         self._add_things(int(random.integers(4)))
+        if self._chance(0.25):
+            self._add_things(8, longest=0.2)
         if self._chance(0.5 if is_close else 0.1):
             self._add_stranger()
         if not is_close and self._chance(legs):
@@ -150,6 +166,8 @@ class _Scene:
             self._add_wearer(is_close, gloves)
         if is_close and self._chance(0.7):  # an enlarged arm is soft, which would give it away
             self.bgr = np.asarray(cv2.GaussianBlur(self.bgr, (3, 3), 0), np.uint8)
+        if not is_close and self._chance(0.12):
+            self._add_fisheye_rim()
 
     def _chance(self, probability: float) -> bool:
         return self._random.random() < probability
@@ -204,10 +222,27 @@ class _Scene:
             cv2.transform(bgr, mixing * math.exp(random.normal(0.05, 0.25))), np.uint8
         )
 
-    def _add_things(self, count: int) -> None:
+    def _add_plain_table(self) -> None:
+        random, (width, height) = self._random, self._size
+        middle = (random.uniform(0, width), random.uniform(0.6, 1.1) * height)
+        border = effects.thing_border(random.uniform(1, 2.5), random) + middle
+        colour = effects.WOOD_BGR ** random.uniform(0, 0.9) * np.exp(random.normal(0, 0.06, 3))
+        palette = effects.palette_of(random.uniform(0.45, 0.95) * colour / colour.max(), 0.12)
+        cover = effects.filled(SHAPE, border * self._to_pixels)
+        paint(self.bgr, effects.any_texture(SHAPE, random), palette, cover)
+
+    def _add_fisheye_rim(self) -> None:
+        radii = self._random.uniform(0.55, 0.66) * np.array(SHAPE[::-1])
+        inside = effects.filled(SHAPE, CIRCLE * radii + np.array(SHAPE[::-1]) / 2)
+        self._cover_with(255 - inside, np.zeros(3))
+
+    def _add_things(self, count: int, longest: float = 1.0) -> None:
         random = self._random
         for _ in range(count):
-            border = effects.thing_border(random.uniform(0.3, 1) ** 2, random) + self._anywhere()
+            place = self._anywhere()
+            if self._chance(0.3):  # where hands usually are
+                place[1] = self._size[1] * random.uniform(0.8, 1.05)
+            border = effects.thing_border(longest * random.uniform(0.3, 1) ** 2, random) + place
             if self._chance(0.35):  # as a glove is made, so that flat colour is no sign of a hand
                 cover = effects.filled(SHAPE, border * self._to_pixels)
                 effects.recolour(self.bgr, cover, any_colour(random), random)
@@ -230,7 +265,7 @@ class _Scene:
         random, (width, height) = self._random, self._size
         length = random.uniform(0.28, 0.95) if is_close else math.exp(random.uniform(-2.5, -1.15))
         look = self._look(gloves, sleeves=0.4)
-        self.has_gloves = look[1] is not None
+        self.has_gloves = look.glove is not None
         middle, limb = random.normal(0.5, 0.1), self._pick(self._materials.limbs, ARMS)
         is_crossed = not is_close and self._chance(CROSSED)
         if is_crossed:
@@ -250,6 +285,11 @@ class _Scene:
             )
             angle = math.atan2(wrist[0] - shoulder[0], shoulder[1] - wrist[1])
             angle += random.normal(0, 0.35 if is_close else 0.22)
+            if not is_crossed and self._chance(FROM_THE_SIDE):
+                angle = -sign * random.uniform(0.8, 1.7)
+                inwards = min(reach, 0.6 * width)
+                x = width - inwards if sign > 0 else inwards
+                wrist = np.array([x, height * random.uniform(0.42, 1.05)])
             if is_crossed:  # the arms meet at one point, which lies near their wrists
                 angle = -sign * random.uniform(0.35, 0.9)
                 beyond = rotation(angle) @ (0, -length * random.uniform(-0.5, 0.9))
@@ -272,10 +312,9 @@ class _Scene:
         random, (width, height) = self._random, self._size
         length, look = random.uniform(0.1, 0.3), self._look(0.03, sleeves=0.5)
         chest = np.array([random.normal(0.5, 0.17) * width, random.uniform(-0.25, 0.25) * height])
-        turns = np.linspace(0, 2 * math.pi, 20)
-        circle = np.column_stack([np.cos(turns), np.sin(turns)]) * length
+        circle = CIRCLE * length
         self._cover_with(
-            effects.filled(SHAPE, (chest + circle * (1.4, 1.5)) * self._to_pixels), look[2]
+            effects.filled(SHAPE, (chest + circle * (1.4, 1.5)) * self._to_pixels), look.cloth
         )
         for sign in (-1, 1):
             if self._chance(0.85):
@@ -298,12 +337,14 @@ class _Scene:
                 ankle = np.array([x, height - length * random.uniform(-0.3, 2.2)])
                 self._paste(leg, ankle, length, random.normal(0.05 * sign, 0.18), sign, look)
 
-    def _look(self, gloves: float, sleeves: float) -> tuple[F64, F64 | None, F64, float]:
-        """Return one person's skin gains, glove colour, sleeve colour, and where sleeves start."""
+    def _look(self, gloves: float, sleeves: float) -> _Look:
         random = self._random
         glove = any_colour(random) if self._chance(gloves) else None
         cuff = 1.3 * random.random() ** 2 if self._chance(sleeves) else random.uniform(1.5, 6)
-        return effects.skin_gains(random), glove, any_colour(random), cuff
+        gains, cloth = effects.skin_gains(random), any_colour(random)
+        if self._chance(self._other_skins):
+            return _Look(effects.skin_in_light_of(self.bgr, random), gains, glove, cloth, cuff)
+        return _Look(None, gains, glove, cloth, cuff)
 
     def _paste(
         self,
@@ -312,10 +353,10 @@ class _Scene:
         length: float,
         angle: float,
         sign: int,
-        look: tuple[F64, F64 | None, F64, float],
+        look: _Look,
     ) -> U8:
         """Paste a limb, mirrored if `sign` is -1, and return the cover of what has no sleeve."""
-        random, (gains, glove, cloth, cuff) = self._random, look
+        random, (skin, gains, glove, cloth, cuff) = self._random, look
         scales = np.array([sign * random.uniform(0.9, 1.2), 1]) * length / HAND_PIXELS
         matrix = self._to_pixels[:, None] * rotation(angle) * scales
         to_scene = np.column_stack([matrix, wrist * self._to_pixels - matrix @ WRIST])
@@ -326,6 +367,8 @@ class _Scene:
         shadow = np.roll(cv2.blur(cover, (9, 9)), random.integers(-4, 5, 2), (0, 1))
         dimming = np.asarray(cv2.convertScaleAbs(shadow, alpha=random.uniform(0, 0.4)), np.uint8)
         paint(self.bgr, along, np.zeros((256, 3), np.uint8), dimming)
+        if skin is not None:
+            gains = skin / (np.array(cv2.mean(pixels, cover)[:3]) + 1)
         blend(self.bgr, effects.tinted(pixels, np.append(gains, 1)), cover)
         if glove is not None:
             effects.recolour(self.bgr, cover * (along < self._glove_end()), glove, random)

@@ -69,7 +69,7 @@ def fit(
 
     for step in resumed_steps(schedule.steps, state, checkpoint, progress):
         pictures, *labels = make_batch(np.random.default_rng([schedule.seed, step + 1]))
-        inputs = scaled(start, torch.from_numpy(pictures).flip(3)).to(PRECISION)
+        inputs = scaled(start, torch.from_numpy(pictures).flip(3))
         maps = forward(start, changed(changes), inputs)
         outputs = [maps[output].permute(0, 2, 3, 1) for output in start.outputs]
         loss(outputs, *(torch.tensor(each, dtype=torch.float32) for each in labels)).backward()

@@ -26,10 +26,11 @@ def with_weights(network: Network, weights: Weights) -> Network:
     return replace(network, weights=flat.numpy())
 
 
-def scaled(network: Network, pictures: Tensor) -> Tensor:
+def scaled(network: Network, pictures: Tensor, precision: Any = PRECISION) -> Tensor:
     """Turn (n, height, width, channels) bytes into the network's first map."""
     low, high = network.input_range
-    return (pictures.float() * ((high - low) / 255) + low).permute(0, 3, 1, 2)
+    levels = pictures.to(precision).mul_((high - low) / 255)
+    return (levels.add_(low) if low else levels).permute(0, 3, 1, 2)
 
 
 def forward(network: Network, weights: Weights, inputs: Tensor) -> list[Tensor]:

@@ -68,7 +68,7 @@ def fit(
     momenta = [torch.zeros_like(each) for each in parameters]
 
     def batch_loss(pictures: Tensor, *labels: Tensor) -> Tensor:
-        return loss(forward(start, weights, scaled(start, pictures).to(PRECISION)), *labels)
+        return loss(forward(start, weights, scaled(start, pictures)), *labels)
 
     measure = torch.compile(batch_loss) if schedule.compiled else batch_loss
     geometry: list[_Geometry] = []
@@ -88,7 +88,7 @@ def _geometry(
     network: Network, weights: Weights, trained: list[int], pictures: Tensor
 ) -> list[_Geometry]:
     weights = [[each.detach() for each in parts] for parts in weights]
-    maps, geometry = forward(network, weights, scaled(network, pictures).to(PRECISION)), []
+    maps, geometry = forward(network, weights, scaled(network, pictures)), []
     for index in trained:
         source = maps[network.layers[index].source]
         step = 1 + source.shape[2] // 24

@@ -76,15 +76,15 @@ def _measured_blocks(network: Network, pictures: U8, importance: Sequence[float]
     shapes = network.map_shapes(*pictures.shape[1:3])
     found = {}
     for index, layer in enumerate(layers[2:], start=2):
-        widening = layers[layer.source - 1]
-        if layer.kind == DEPTHWISE and widening.kind == CONVOLUTION and widening.side == 1:
+        before = layers[layer.source - 1]
+        if layer.kind == DEPTHWISE and before.kind == CONVOLUTION and before.side == 1:
             last = index + 1 + (layers[index + 1].kind != CONVOLUTION)  # past a global mean
             found[layer.source - 1] = index, [i for i, at in enumerate(layers) if at.source == last]
 
     moments = dict.fromkeys(found, 0)
     sensitivities = dict.fromkeys(found, 0)
     for batch in torch.from_numpy(pictures).split(32):
-        maps = forward(network, weights, scaled(network, batch).requires_grad_())
+        maps = forward(network, weights, scaled(network, batch, torch.float32).requires_grad_())
         weighed = zip(network.outputs, importance, strict=True)
         answer = torch.cat([weight * maps[output] for output, weight in weighed], 1)
         outputs = [maps[reader + 1] for _, readers in found.values() for reader in readers]

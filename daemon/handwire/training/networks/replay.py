@@ -9,7 +9,7 @@ from handwire_kernels.arrays import Array
 class Replay:
     """Draws batches from the latest samples, and keeps making fresh ones."""
 
-    def __init__(self, make_batch: MakeBatch, batch: int, uses: int = 4, kept: int = 4096) -> None:
+    def __init__(self, make_batch: MakeBatch, batch: int, uses: int, kept: int = 4096) -> None:
         self._make_batch, self._batch, self._uses, self._kept = make_batch, batch, uses, kept
         self._columns: list[Array] = []
         self._made = self._drawn = 0
