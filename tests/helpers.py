@@ -84,11 +84,12 @@ def write_video(
     with av.open(str(path), "w", container_options=container_options) as container:
         codec, pixels, options = coding
         stream = container.add_stream(codec, rate=30, options=options)
-        stream.pix_fmt = pixels
+        context = stream.codec_context
+        context.pix_fmt = pixels
         first = images[0]
         is_array = not isinstance(first, av.VideoFrame)
-        stream.height, stream.width = first.shape[:2] if is_array else (first.height, first.width)
-        stream.codec_context.time_base = Fraction(1, 1000)
+        context.height, context.width = first.shape[:2] if is_array else (first.height, first.width)
+        context.time_base = Fraction(1, 1000)
         if rotation:
             stream.set_display_rotation(rotation)
         if adjust:

@@ -26,7 +26,8 @@ def test_hdr_video_looks_like_the_picture_that_it_was_made_from(scene, tmp_path,
     frame = av.VideoFrame.from_ndarray(np.uint16(signal(nits) * 65535), "rgb48le")
     with av.open(str(tmp_path / "hdr.mp4"), "w") as container:
         stream = container.add_stream("libx264", 30, {"crf": "4"}, width=640, height=360)
-        stream.pix_fmt, context = "yuv420p10le", stream.codec_context
+        context = stream.codec_context
+        context.pix_fmt = "yuv420p10le"
         context.color_trc, context.color_primaries, context.colorspace = transfer, 9, 9
         container.mux(stream.encode(frame.reformat(format="yuv420p10le", dst_colorspace=9)))
         container.mux(stream.encode())

@@ -1,6 +1,5 @@
 """Writes a job's outputs, as partial files until all are whole."""
 
-import json
 import math
 import os
 from collections.abc import Iterator, Sequence
@@ -8,6 +7,8 @@ from contextlib import ExitStack, closing, contextmanager
 from typing import BinaryIO
 
 import cv2
+import msgspec
+import numpy as np
 
 from handwire.analysis.picture import picture_quality
 from handwire.batch.job import Job
@@ -103,7 +104,7 @@ class Outputs:
         with ExitStack() as files:
             logs = [files.enter_context(path.open("rb")) for path in self._logs]
             for lines in zip(*logs, strict=True):
-                yield Result.from_dict(*map(json.loads, lines))
+                yield Result.from_dict(*map(msgspec.json.decode, lines))
 
     def _sync(self) -> None:
         for output in set(self._outputs) - {"masks"}:
@@ -112,4 +113,4 @@ class Outputs:
 
 
 def _line(value: object) -> bytes:
-    return json.dumps(value, separators=(",", ":")).encode() + b"\n"
+    return msgspec.json.encode(value, enc_hook=np.generic.item) + b"\n"

@@ -13,7 +13,7 @@ LABELLED, VISIBLE = 1, 2  # COCO's marks for a keypoint
 
 
 def write(results: Results, file: BinaryIO) -> None:
-    joints = next((each.joint_names for each in results.read() if each.joint_names), ())
+    joints = results.joint_names()
     hands = (
         (result, *pair)
         for result in results.read()

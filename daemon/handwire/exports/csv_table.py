@@ -19,6 +19,10 @@ def write(results: Results, file: BinaryIO) -> None:
     table = Table(results)
     text = io.TextIOWrapper(file, "utf-8", errors="replace", newline="")
     writer = csv.writer(text)
-    writer.writerow(table.header)
-    writer.writerows(map(as_text, row) for row in table.rows())
+    writer.writerow(table.columns)
+    texts = [index for index, cell in enumerate(table.columns.values()) if cell is str]
+    for row in table.rows():
+        for index in texts:
+            row[index] = as_text(row[index])
+        writer.writerow(row)
     text.detach()

@@ -20,6 +20,7 @@ TOPICS: dict[str, Any] = {
     "/hands/events": fox.Log,
     "/camera/calibration": fox.CameraCalibration,
     "/camera/image": fox.CompressedImage,
+    "/camera/depth": fox.RawImage,
 }
 
 
@@ -38,6 +39,7 @@ def write(results: Results, file: BinaryIO) -> None:
 
 
 def messages(result: Result, frame: Frame | None, time_ns: int) -> Iterator[tuple[str, Any]]:
+    """Yield each message of one frame, with its topic."""
     stamp = fox.Timestamp(*divmod(time_ns, 10**9))
     yield (
         "/tf",
@@ -48,7 +50,7 @@ def messages(result: Result, frame: Frame | None, time_ns: int) -> Iterator[tupl
     yield "/hands/scene", fox.SceneUpdate(deletions=[clearing], entities=entities)
     yield "/hands/annotations", _annotations(result, stamp)
     for event in result.events:
-        text = " ".join(filter(None, (event.side, event.type, event.name)))
+        text = scene.event_text(event)
         yield "/hands/events", fox.Log(timestamp=stamp, level=fox.LogLevel.Info, message=text)
     matrix = scene.camera_matrix(result)
     calibration = fox.CameraCalibration(
@@ -69,6 +71,17 @@ def messages(result: Result, frame: Frame | None, time_ns: int) -> Iterator[tupl
             "/camera/image",
             fox.CompressedImage(timestamp=stamp, frame_id=scene.OPTICAL, data=data, format="jpeg"),
         )
+    if frame and frame.depth_mm is not None:
+        depth = fox.RawImage(
+            timestamp=stamp,
+            frame_id=scene.OPTICAL,
+            width=result.size[0],
+            height=result.size[1],
+            encoding="16UC1",
+            step=2 * result.size[0],
+            data=frame.depth_mm.astype("<u2").tobytes(),
+        )
+        yield "/camera/depth", depth
 
 
 def _filled(kind: Any, names: str, values: Any) -> Any:

@@ -11,6 +11,7 @@ import msgspec
 import numpy as np
 
 from handwire.errors import HandwireError, about, require
+from handwire.exports.checks import check_body
 from handwire.recording.reader import has_frames, only_stream, read_recording
 from handwire.result import Result
 from handwire.sources.address import locate
@@ -28,7 +29,7 @@ class ResultsFile:
 
     @classmethod
     def named(cls, text: str) -> Self:
-        """A recording of several streams needs `,stream=NAME`."""
+        """Return the file that a user has named. A recording may have `,stream=NAME` after it."""
         address = locate(text)
         path = Path(address.target)
         require(address.kind == "path" and path.is_file(), f"{address.label}: no such file")
@@ -68,8 +69,8 @@ class ResultsFile:
         for number, parts in enumerate(self._recorded() if self.stream else lines, start=1):
             try:
                 yield _result(parts)
-            except (LookupError, TypeError, ValueError, AttributeError) as error:
-                problem = f"result {number} is not one of handwire's ({error!r})"
+            except (LookupError, TypeError, ValueError, msgspec.ValidationError) as error:
+                problem = f"result {number} is not one of handwire's ({error})"
                 raise HandwireError(f"{self.path}: {problem}") from error
 
     def recorded_frames(self) -> RecordedFrames | None:
@@ -100,6 +101,7 @@ class ResultsFile:
 
 
 def _result(parts: dict[str, Any]) -> Result:
+    check_body(parts[protocol.HANDS])
     result = Result.from_dict(parts[protocol.HANDS])
     if runs := parts.get(protocol.MASKS):
         mask = protocol.decode_mask(runs)

@@ -12,7 +12,7 @@ from handwire.result import Result
 
 @dataclass(frozen=True)
 class Results:
-    """They are read anew on each pass, so memory stays flat."""
+    """The results and frames are read anew on each pass, so memory stays flat."""
 
     source_name: str
     results: Callable[[], Iterator[Result]]
@@ -20,6 +20,10 @@ class Results:
 
     def read(self) -> Iterator[Result]:
         return map(with_bones, self.results())
+
+    def joint_names(self) -> tuple[str, ...]:
+        """Return the first that any result has. A stream keeps one skeleton."""
+        return next((each.joint_names for each in self.results() if each.joint_names), ())
 
     def with_frames(self) -> Iterator[tuple[Result, Frame | None]]:
         """Yield each result with the frame of its number, where there is one."""
@@ -35,10 +39,19 @@ class Results:
                 while frame and frame.index < last:
                     frame = next(frames, None)
                 own = frame if frame and frame.index == last else None
-                require(not own or own.size == result.size, "the images are not of these results")
+                if own:
+                    _check_pair(result, own)
                 yield result, own
 
 
+def _check_pair(result: Result, frame: Frame) -> None:
+    problem = f"the images are not those of these results: frame {result.frame}"
+    sizes = ("{}x{}".format(*each.size) for each in (frame, result))
+    require(frame.size == result.size, "{} is {}, not {}".format(problem, *sizes))
+    is_same_file = not (frame.file_name and result.file) or frame.file_name == result.file
+    require(is_same_file, f"{problem} is {frame.file_name}, not {result.file}")
+
+
 def with_bones(result: Result) -> Result:
-    """A file of results names the joints, but not the lines between them."""
+    """Add the lines between the standard joints, which a file of results does not hold."""
     return replace(result, bones=BONES) if result.joint_names == MEDIAPIPE_JOINTS else result

@@ -1,5 +1,6 @@
 """Results as a ROS 2 bag in MCAP, with standard message types only."""
 
+import json
 from collections.abc import Iterator
 from typing import Any, BinaryIO
 
@@ -67,6 +68,9 @@ def _messages(result: Result, frame: Frame | None, stamp: Any) -> Iterator[tuple
     for name, hand in scene.named_hands(result):
         markers += _hand_markers(result, name, hand, header)
     yield "/hands/markers", TYPES["MarkerArray"](markers)
+
+    for event in result.events:
+        yield "/hands/events", TYPES["String"](json.dumps(event.to_body()))
 
     matrix, whole = scene.camera_matrix(result), TYPES["RegionOfInterest"](0, 0, 0, 0, False)
     lens = np.zeros(5), matrix.ravel(), np.eye(3).ravel(), np.c_[matrix, np.zeros(3)].ravel()

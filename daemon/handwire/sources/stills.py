@@ -43,7 +43,8 @@ class ImageFiles(FileSource):
                     bgr, depth_mm = self._sorted(pictures)
                     camera = None if depth_mm is None else self.intrinsics
                     time_s = index / (self._fps or STILLS_PER_S)
-                    frame = Frame(bgr, depth_mm, camera, index, time_s, still, paths[0].name)
+                    name = paths[0].name.encode(errors="replace").decode()  # it may not be UTF-8
+                    frame = Frame(bgr, depth_mm, camera, index, time_s, still, name)
                 yield frame
                 index += 1
 

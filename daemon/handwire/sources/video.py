@@ -49,7 +49,8 @@ class VideoFile(FileSource):
 
     def _decode(self, container: InputContainer) -> Iterator[Frame]:
         stream = video_track(container)
-        stream.thread_type, stream.thread_count = "AUTO", min(cores(), MAX_THREADS)
+        decoder = stream.codec_context
+        decoder.thread_type, decoder.thread_count = "AUTO", min(cores(), MAX_THREADS)
         self.frame_count = stream.frames or None
         self.start_time = _creation_time(container)
         converter = Converter(float(stream.sample_aspect_ratio or 1))

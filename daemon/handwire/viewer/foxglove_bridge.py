@@ -22,6 +22,7 @@ from handwire_client import protocol
 PROTOCOLS = ("foxglove.sdk.v1", "foxglove.websocket.v1")
 ORIGINS = ("https://app.foxglove.dev", "file://")  # the web app and the desktop app
 MESSAGE_DATA = 1
+IMAGE_TOPICS = {"/camera/image", "/camera/depth"}
 CHANNELS = dict(enumerate(foxglove.TOPICS, start=1))
 
 
@@ -44,20 +45,22 @@ class FoxgloveBridge(Bridge):
                 }
 
     async def _send_results(self) -> None:
-        await self._browser.send_json({"op": "serverInfo", "name": "handwire", "capabilities": []})
+        greeting = {"op": "serverInfo", "name": "handwire", "capabilities": []}
+        await self._browser.send_json(greeting)
         await self._browser.send_str(as_json({"op": "advertise", "channels": _channels()}))
         stamps, stream = scene.Stamps(), None
         while await self._has_frame.wait():
             self._has_frame.clear()
-            stream = stream or next(iter(self._newest))
+            if self._feed.heartbeat and stream not in self._feed.heartbeat["streams"]:
+                stream = None  # the service has been started again with other sources
+            stream = stream or list(self._newest)[-1]
             bodies, _ = self._newest.pop(stream, ({}, 0))
             if bodies:
                 events = [self._events.get_nowait() for _ in range(self._events.qsize())]
                 result = with_bones(Result.from_dict(bodies[protocol.HANDS]))
                 result = replace(result, events=[each for each in events if each.stream == stream])
-                images = (
-                    bodies.get(protocol.FRAMES) if "/camera/image" in self._subscriptions else None
-                )
+                wants_images = IMAGE_TOPICS & self._subscriptions.keys()
+                images = bodies.get(protocol.FRAMES) if wants_images else None
                 for packet in await asyncio.to_thread(
                     self._packets, result, images, stamps.of(result)
                 ):
