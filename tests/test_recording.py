@@ -1,5 +1,8 @@
+import os
 import resource
 import signal
+import subprocess
+import sys
 import time
 import tracemalloc
 
@@ -12,7 +15,7 @@ from mcap.reader import make_reader
 
 from handwire import HandwireError, open_source
 from handwire.recording.images import pack_images
-from handwire.recording.reader import read_recording
+from handwire.recording.reader import bookmark_before, read_recording
 from handwire.recording.recorder import Tally
 from handwire.recording.writer import RecordingWriter
 from handwire_client import Client, Message, Subscriber, protocol
@@ -164,6 +167,30 @@ def test_a_loop_reads_up_to_its_start_only_once(start, endpoint, tmp_path):
             file.write(bytes(path.stat().st_size // 2))
         results += [client.receive() for _ in range(17)]
     assert [result.frame for result in results] == list(range(292, 310))
+
+
+def test_a_closed_recording_has_an_index_that_standard_readers_and_seeking_use(tmp_path):
+    path = write_results(tmp_path / "long.mcap", 1000)
+    with path.open("rb") as file:
+        reader = make_reader(file, validate_crcs=True)
+        assert reader.get_summary().statistics.message_count == 1000
+        assert len(list(reader.iter_messages(starting_at=round((1e9 + 89.95) * 1e9)))) == 100
+    frames = [entry.body["frame"] for entry in read_recording(path, b"", bookmark_before(path, 90))]
+    assert 880 <= frames[0] <= 900 and frames[-1] == 999
+    cut = tmp_path / "cut.mcap"
+    cut.write_bytes(path.read_bytes()[:-9])
+    assert (bookmark_before(cut, 90), len(results_in(cut))) == (None, 1000)
+
+
+def test_rerun_opens_a_recording(tmp_path):
+    pytest.importorskip("rerun")
+    path, converted = write_results(tmp_path / "a.mcap", 10), tmp_path / "a.rrd"
+    command = [sys.executable, "-m", "rerun", "mcap", "convert", path, "-o", converted]
+    # With a new home, and so in its first session, Rerun reports nothing to its makers.
+    environment = {k: v for k, v in os.environ.items() if not k.startswith("XDG_")}
+    subprocess.run(command, env=environment | {"HOME": str(tmp_path)}, check=True)
+    chunks = pytest.importorskip("rerun.chunk").RrdReader(converted).stream()
+    assert any("hands/cam" in str(each.entity_path) for each in chunks)
 
 
 def test_a_new_topic_is_one_row(start, endpoint, tmp_path, monkeypatch):

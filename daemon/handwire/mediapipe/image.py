@@ -17,7 +17,7 @@ class ImageFormat(IntEnum):
 
 class Image:
     def __init__(self, image_format: ImageFormat, data: U8) -> None:
-        self.image_format, self._pixels = ImageFormat(image_format), np.array(data)
+        self.image_format, self._pixels = ImageFormat(image_format), np.array(data, order="C")
         self.height, self.width = data.shape[:2]
         self.channels = 3 if image_format == ImageFormat.SRGB else 4
         if data.dtype != np.uint8 or data.shape[2:] != (self.channels,):
@@ -27,6 +27,9 @@ class Image:
     @classmethod
     def create_from_file(cls, file_name: str) -> Self:
         return cls(ImageFormat.SRGB, upright_bgr(open_image(Path(file_name)))[..., ::-1])
+
+    def is_empty(self) -> bool:
+        return not self._pixels.size
 
     def numpy_view(self) -> U8:
         return self._pixels

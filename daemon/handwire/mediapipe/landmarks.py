@@ -4,9 +4,12 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from handwire.estimators.anatomy import BONES
 from handwire.frame import Frame
 from handwire.result import Result
+from handwire.support.choices import MAX_HANDS
 from handwire.tracker import Tracker
 from handwire_kernels.arrays import U8
 
@@ -32,6 +35,10 @@ class Landmark:
     visibility: float = 0.0
     presence: float = 0.0
 
+    def HasField(self, name: str) -> bool:
+        """As in MediaPipe, a hand's landmarks have only their coordinates."""
+        return name in ("x", "y", "z")
+
 
 @dataclass
 class LandmarkList:
@@ -49,11 +56,13 @@ class HandFinder:
     """Reports every hand, and only those with joints, as MediaPipe does."""
 
     def __init__(self, max_hands: int, min_confidence: float, **options: Any) -> None:
-        options |= {"max_hands": max_hands, "min_confidence": min_confidence}
+        options |= {"max_hands": min(max_hands, MAX_HANDS), "min_confidence": min_confidence}
         self._tracker = Tracker(view="facing", estimate="joints", **options)
 
     def find(self, rgb: U8, time_s: float | None) -> list[FoundHand]:
-        """A picture with no time is a still."""
+        """Return the hands in the next picture of a video or, with no time, in a still."""
+        if np.shape(rgb)[2:] != (3,):
+            raise ValueError(f"an RGB image has three channels, not the shape {np.shape(rgb)}")
         frame = Frame.from_rgb(rgb, time_s=time_s or 0, still=time_s is None)
         return _converted(self._tracker.process(frame))
 
@@ -76,5 +85,6 @@ def _converted(result: Result) -> list[FoundHand]:
         world = [
             Landmark(*at) for at in (hand.joints - hand.joints[KNUCKLES].mean(axis=0)).tolist()
         ]
-        found.append(FoundHand(normalised, world, hand.side == "right", hand.confidence))
+        score = max(hand.confidence, 0.5)  # MediaPipe's is for the likelier of two sides
+        found.append(FoundHand(normalised, world, hand.side == "right", score))
     return found

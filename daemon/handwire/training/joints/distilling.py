@@ -81,7 +81,9 @@ def distilled(
             total += weight * _map_loss(maps[index + shift], theirs) / variance
         return total
 
-    return fit(student, Replay(lesson, BATCH, uses=6), loss, schedule, work / "student.pt", progress)
+    return fit(
+        student, Replay(lesson, BATCH, uses=6), loss, schedule, work / "student.pt", progress
+    )
 
 
 def _fitted_stem(original: Network, crops: MakeBatch, work: Path, progress: Progress) -> Network:

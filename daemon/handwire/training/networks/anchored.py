@@ -11,7 +11,6 @@ import torch
 from handwire.support.parallel import Progress
 from handwire.training.networks.checkpoints import resumed_steps
 from handwire.training.networks.forward import (
-    PRECISION,
     Tensor,
     Weights,
     forward,
