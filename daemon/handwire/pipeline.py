@@ -11,12 +11,14 @@ from handwire.estimators.base import Detection, Estimator, Hints, Options, Scene
 from handwire.estimators.framing import Framing
 from handwire.estimators.panel import Panel
 from handwire.estimators.table import Row
-from handwire.frame import Frame
+from handwire.frame import Frame, Intrinsics
 from handwire.result import Result
 from handwire.tracking.fusion import fuse, without_doubtful_depth
 from handwire.tracking.rotation_hint import RotationHint
 from handwire.tracking.tracks import Tracks
 from handwire.tracking.view import ViewJudge
+
+MAX_IDLE_STEP_S = 0.1  # in slower video, every frame is searched
 
 
 class Pipeline:
@@ -62,8 +64,15 @@ class Pipeline:
     def _run_alike(self, panel: Panel, frames: list[Frame], framing: Framing) -> Iterator[Result]:
         estimators = panel.estimators_for(frames[0])
         pictures = list(map(framing.upright, frames))
-        # Those that are due now are likely to be due for the whole batch.
-        ahead = [row for row, each in estimators.items() if each.is_due(self._scene)]
+        # Those that are due now and next are likely to be due for the whole batch.
+        scenes = (
+            [self._scene, replace(self._scene, frames=self._scene.frames + 1)]
+            if len(frames) > 1
+            else []
+        )
+        ahead = [
+            row for row, each in estimators.items() if scenes and all(map(each.is_due, scenes))
+        ]
         scans = [estimators[row].scan(pictures) for row in ahead]
         for frame, picture, *scanned in zip(frames, pictures, *scans, strict=True):
             if frame.still:
@@ -72,10 +81,9 @@ class Pipeline:
             elapsed_s = self.tracks.time_since_last(frame.time_s)
             if elapsed_s is None:
                 self._start_afresh()
-            hints = Hints(self._scene, intrinsics=framing.upright_intrinsics(frame))
-            found = self._find(
-                estimators, picture, dict(zip(ahead, scanned, strict=True)), hints, elapsed_s or 0
-            )
+            ready = dict(zip(ahead, scanned, strict=True))
+            intrinsics = framing.upright_intrinsics(frame)
+            found = self._find(estimators, picture, ready, intrinsics, elapsed_s or 0)
             yield self._result(frame, framing, found, list(estimators.values()))
 
     def _find(
@@ -83,13 +91,13 @@ class Pipeline:
         estimators: dict[Row, Estimator],
         picture: Frame,
         scans: dict[Row, Any],
-        hints: Hints,
+        intrinsics: Intrinsics,
         elapsed_s: float,
     ) -> list[Detection]:
         def detect(row: Row, found: list[Detection]) -> list[Detection]:
             estimator = estimators[row]
             [scan] = [scans[row]] if row in scans else estimator.scan([picture])
-            own = replace(hints, memory=self._memories.get(row), found=found)
+            own = Hints(self._scene, self._memories.get(row), found, intrinsics)
             hands, self._memories[row] = estimator.detect(picture, scan, own)
             return hands
 
@@ -108,8 +116,11 @@ class Pipeline:
         for row in due:
             if row.completes:
                 found = detect(row, found)
-        judge = self._judge
-        self._scene = Scene(judge.settled_view, self._scene.frames + 1, len(found), judge.strangers)
+        judge, scene = self._judge, self._scene
+        empty = 0 if found or elapsed_s > MAX_IDLE_STEP_S else scene.empty_frames + 1
+        self._scene = Scene(
+            judge.settled_view, scene.frames + 1, len(found), judge.strangers, empty
+        )
         return found
 
     def _result(

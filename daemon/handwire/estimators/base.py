@@ -12,6 +12,8 @@ from handwire_kernels.arrays import F64, I32
 
 Point = tuple[float, float]  # pixels
 
+IDLE_AFTER = 10  # frames
+
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
@@ -103,6 +105,12 @@ class Scene:
     frames: int = 0  # since the stream began, or last broke off
     hands: int = 0  # in the last frame
     strangers: int = 0  # other people's hands in the last frame, which were left out
+    empty_frames: int = 0  # in a row with no hand, and close together in time
+
+    @property
+    def is_idle(self) -> bool:
+        """Whether the view has been empty for too long for a hand to be just a frame away."""
+        return self.empty_frames >= IDLE_AFTER
 
 
 @dataclass(frozen=True)

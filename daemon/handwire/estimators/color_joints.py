@@ -1,9 +1,7 @@
 """Joints from colour, as the pipeline takes them."""
 
 import math
-from dataclasses import replace
-
-import numpy as np
+from statistics import fmean
 
 from handwire.estimators.anatomy import BONES, MEDIAPIPE_JOINTS, PALM_JOINTS
 from handwire.estimators.base import Detection, Estimator, Findings, Hints, Options, Pose, Scene
@@ -44,17 +42,18 @@ class ColorJointEstimator(Estimator):
             hints.intrinsics,
             [Proposal(mask.centre, mask.contours) for mask in masks],
             max_hands=self._options.max_hands + spare,
+            starts_video=not frame.still,
         )
         hands = sorted(estimate.hands, key=lambda hand: -hand.odds)
         return Findings([_detection(hand, frame) for hand in hands], estimate)
 
 
 def _detection(hand: JointHand, frame: Frame) -> Detection:
-    corner = (frame.size[0] - 1, frame.size[1] - 1)
-    centre = tuple(np.clip(hand.keypoints[PALM_JOINTS].mean(axis=0), 0, corner).tolist())
-    across, down = hand.keypoints[9] - hand.keypoints[0]
-    angle = math.atan2(-down, across) % math.pi
-    pose = Pose(hand.confidence, centre, angle, hand.joints, hand.keypoints, "color")
+    points, (width, height) = hand.keypoints.tolist(), frame.size
+    x, y = (fmean([points[joint][axis] for joint in PALM_JOINTS]) for axis in (0, 1))
+    centre = min(max(x, 0.0), width - 1.0), min(max(y, 0.0), height - 1.0)
+    angle = math.atan2(points[0][1] - points[9][1], points[9][0] - points[0][0]) % math.pi
+    wearer = wearer_odds(hand.joints, hand.leftness)
+    pose = Pose(hand.confidence, centre, angle, hand.joints, hand.keypoints, "color", wearer=wearer)
     pose = pose if frame.depth_mm is None else grounded(pose, frame.depth_mm)
-    pose = replace(pose, wearer=wearer_odds(hand.joints, hand.leftness))
     return Detection(centre, None, {"left": pose, "right": pose}, hand.leftness)

@@ -2,12 +2,13 @@
 
 import logging
 from collections.abc import Sequence
+from statistics import fmean
 
 import numpy as np
 
 from handwire.estimators.base import Detection
 from handwire.estimators.framing import Framing
-from handwire.estimators.wearer import pose_features, wearer_odds
+from handwire.estimators.wearer import wearer_odds
 from handwire_kernels.arrays import F64
 
 log = logging.getLogger(__name__)
@@ -15,8 +16,8 @@ log = logging.getLogger(__name__)
 ROTATIONS = (0, 90, 180, 270)
 HANDS_IN_VIDEO, HANDS_IN_STILLS = 20, 2  # to see before judging
 EVERY = 5  # frames, so that a moment's pose does not decide
-MIN_ODDS = 2.0  # that they are a wearer's hands, once the picture is turned
-MIN_GAIN = 0.5  # in how far the hands point up, from -1 to 1
+# The log odds that they are a wearer's hands once the picture is turned, and the gain in those.
+MIN_ODDS, MIN_GAIN = 2.6, 1.5
 
 
 class RotationHint:
@@ -33,17 +34,15 @@ class RotationHint:
         self._hands += [(h.poses["left"].joints, h.pose_leftness) for h in found if h.poses]
         self._is_done = len(self._hands) >= (HANDS_IN_STILLS if is_still else HANDS_IN_VIDEO)
         if self._is_done:
-            upness, odds = np.transpose(list(map(self._looks, ROTATIONS)))
-            best = int(upness.argmax())
-            if odds[best] > MIN_ODDS and upness[best] > upness[0] + MIN_GAIN:
+            odds = list(map(self._odds, ROTATIONS))
+            best = int(np.argmax(odds))
+            if odds[best] > max(MIN_ODDS, odds[0] + MIN_GAIN):
                 better = (self._rotate + ROTATIONS[best]) % 360
                 log.warning(
                     "if this camera is worn, its picture is turned: give --rotate %d", better
                 )
 
-    def _looks(self, rotation: int) -> F64:
-        """Return how far the hands would point up, and their odds of being a wearer's."""
+    def _odds(self, rotation: int) -> float:
+        """Return the hands' mean log odds of being a wearer's, were the picture turned so."""
         turn = Framing((1, 1), (0, 0), rotation).turn.T
-        turned = [(joints @ turn, leftness) for joints, leftness in self._hands]
-        looks = [(-pose_features(*hand)[1], wearer_odds(*hand)) for hand in turned]
-        return np.asarray(np.mean(looks, axis=0))
+        return fmean(wearer_odds(joints @ turn, leftness) for joints, leftness in self._hands)

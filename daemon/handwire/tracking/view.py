@@ -5,18 +5,23 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from handwire.estimators.base import Detection, Point
+from handwire.estimators.wearer import arm_leftness, upness
 from handwire.support.choices import View
 
 # All in log odds.
 MASK_SUPPORT = 4.0  # for a hand that the mask network also takes for the wearer's
 LONE_MASK = 1.0  # the most that a mask with no joints can say: a face can give one
-STRANGER = -2.0  # below this, a hand before a worn camera is someone else's
+STRANGER = -4.5  # below this, a hand before a worn camera is someone else's
+# In company, a hand with no mask needs this much: a stranger's hand can be misread as a wearer's.
+WEARER_IN_COMPANY = 3.0
 FIRST_LOOK = 3.0  # the most that a single frame can say
 SETTLED, CERTAIN = 6.0, 8.0
 GAIN_PER_S = 12.0
 # A wearer may keep their hands out of view for a long time while other people's are in it.
 SETTLED_LOSS_PER_S = 0.1
 SMOOTHING_S = 0.3
+COMPANY_S = 5.0  # for which a stranger is remembered
+RAISED = 0.5  # the sine of a hand's angle above the level
 SAME_HAND = 0.1  # of the frame's width, from one frame to the next
 
 
@@ -25,6 +30,7 @@ class ViewJudge:
         self._given = view
         self._worn: float | None = None  # log odds
         self._last: list[tuple[Point, float]] = []  # each hand's place, and its wearer odds
+        self._alone_s = math.inf  # since a stranger's hand was seen
         self.strangers = 0  # in the last frame
 
     @property
@@ -47,9 +53,16 @@ class ViewJudge:
             self.strangers = 0
             return [each for each in map(_without_wearers_mask, found) if each.mask or each.poses]
         ranked = sorted(zip(found, odds, strict=True), key=lambda pair: not pair[0].mask)
-        kept = [each for each, own in ranked if own > STRANGER or _is_vouched_for(each)]
+        self._alone_s = 0 if min(odds, default=0) < STRANGER else self._alone_s + elapsed_s
+        least = WEARER_IN_COMPANY if self._alone_s < COMPANY_S else STRANGER
+        kept = [
+            each
+            for each, own in ranked
+            if own > (least if _is_judged(each) and not each.mask else STRANGER)
+            or _is_vouched_for(each)
+        ]
         self.strangers = len(found) - len(kept)
-        return kept
+        return list(map(_with_arms_side, kept))
 
     def _smoothed(self, found: Detection, width: int, elapsed_s: float) -> float:
         pose = found.poses.get("left")
@@ -71,6 +84,8 @@ class ViewJudge:
         if not odds:
             return
         best = max(judged or odds)
+        if judged and best < STRANGER and _is_across_a_table(found):
+            best = LONE_MASK
         if self._worn is None or (not judged and abs(self._worn) < SETTLED):
             self._worn = max(self._worn or -FIRST_LOOK, min(best, FIRST_LOOK))
         elif judged:
@@ -80,6 +95,15 @@ class ViewJudge:
             self._worn = min(max(self._worn + step, -CERTAIN), CERTAIN)
 
 
+def _is_across_a_table(found: Sequence[Detection]) -> bool:
+    """Whether a wearer's mask lies below other hands, none of which is held up to the camera."""
+    poses = [each.poses["left"] for each in found if _is_judged(each)]
+    lowest = max(pose.centre[1] for pose in poses)
+    return all(upness(pose.joints) < RAISED for pose in poses) and any(
+        each.mask and not each.poses and each.mask.centre[1] > lowest for each in found
+    )
+
+
 def _is_judged(found: Detection) -> bool:
     return bool(found.poses) and found.poses["left"].wearer is not None
 
@@ -87,6 +111,14 @@ def _is_judged(found: Detection) -> bool:
 def _is_vouched_for(found: Detection) -> bool:
     """A model that the user has calibrated knows better than these rules."""
     return bool(found.mask and not found.mask.assumes_wearer)
+
+
+def _with_arms_side(found: Detection) -> Detection:
+    """A mask has its own say on the side. Without one, the way that the hand points stands in."""
+    if found.mask or not _is_judged(found):
+        return found
+    leftness = found.pose_leftness + arm_leftness(found.poses["left"].joints)
+    return replace(found, pose_leftness=leftness)
 
 
 def _without_wearers_mask(found: Detection) -> Detection:

@@ -1,7 +1,11 @@
-"""The turned square around a hand that the landmark network looks at."""
+"""The turned square around a hand that the landmark network looks at.
 
+Points are complex numbers here: for so few, plain Python is several times quicker than NumPy.
+"""
+
+import cmath
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -35,9 +39,19 @@ class Crop:
         return np.array([[sign * cos, sign * sin, 0], [-sin, cos, 0], [0, 0, 1]])
 
     @property
+    def _steps(self) -> tuple[complex, complex]:
+        """The crop's x and y axes as they lie in the picture, each as long as a side of the crop."""
+        across, slope = cmath.rect(self.size, self.angle), complex(*self.slope)
+        down = _stretched(1j * across, slope)
+        return _stretched(-across if self.mirrored else across, slope), down
+
+    @property
     def spans(self) -> F64:
-        """The crop's axes as they lie in the picture, each as long as a side of the crop."""
-        return self.size * self.axes @ _stretch(self.slope)
+        """`_steps` and the depth axis, as the rows of a (3, 3) matrix."""
+        across, down = self._steps
+        return np.array(
+            [[across.real, across.imag, 0], [down.real, down.imag, 0], [0, 0, self.size]]
+        )
 
     def facing(self, intrinsics: Intrinsics) -> "Crop":
         """Return the crop as a camera that turned to look straight at it would see it.
@@ -45,9 +59,10 @@ class Crop:
         A wide lens stretches a hand that is far from the middle, away from the middle.
         """
         fx, fy, cx, cy = intrinsics
-        x, y = np.clip([(self.x - cx) / fx, (self.y - cy) / fy], -MAX_SLOPE, MAX_SLOPE).tolist()
-        up = -self.spans[1] @ np.linalg.inv(_stretch((x, y)))
-        return replace(self, size=math.hypot(*up), angle=angle_of(up), slope=(x, y))
+        x = min(max((self.x - cx) / fx, -MAX_SLOPE), MAX_SLOPE)
+        y = min(max((self.y - cy) / fy, -MAX_SLOPE), MAX_SLOPE)
+        across = _stretched(self._steps[1], complex(x, y), undo=True) / 1j
+        return Crop(self.x, self.y, abs(across), cmath.phase(across), self.mirrored, (x, y))
 
     def to_source(self, points: F64) -> F64:
         """Convert (n, 3) points from the crop, whose sides are at -0.5 and 0.5, to pixels."""
@@ -61,9 +76,12 @@ class Crop:
         """Return the crop as a back end cuts it. `border` says what lies beyond the frame."""
         # Sampling a large hand at single points would alias, and the landmarks would shake.
         samples = 2 if self.size > 3 * pixels else 1
-        side, matrix = samples * pixels, np.empty((2, 3))
-        matrix[:, :2] = self.spans[:2, :2].T / side
-        matrix[:, 2] = (self.x, self.y) - matrix[:, :2].sum(axis=1) * (side - 1) / 2
+        side = samples * pixels
+        across, down = (step / side for step in self._steps)
+        first = complex(self.x, self.y) - (across + down) * (side - 1) / 2
+        matrix = np.array(
+            [[across.real, down.real, first.real], [across.imag, down.imag, first.imag]]
+        )
         return Warp(matrix, pixels, samples, border, to_rgb)
 
     def cut(self, bgr: U8, pixels: int, border: int = REPEATED_BORDER) -> U8:
@@ -71,13 +89,11 @@ class Crop:
         return cut_out(bgr, self.warp(pixels, border))
 
 
-def _stretch(slope: tuple[float, float]) -> F64:
-    """Return the matrix that lengthens the direction of `slope` as perspective does there."""
-    x, y = slope
-    gain = 1 / (1 + math.hypot(1, x, y))
-    return np.array(
-        [[1 + gain * x * x, gain * x * y, 0], [gain * x * y, 1 + gain * y * y, 0], [0, 0, 1]]
-    )
+def _stretched(vector: complex, slope: complex, undo: bool = False) -> complex:
+    """Lengthen the part of a vector that lies along `slope`, as perspective does there."""
+    obliquity = math.hypot(1, abs(slope))
+    gain = (-1 / obliquity if undo else 1) / (1 + obliquity)
+    return vector + gain * (vector * slope.conjugate()).real * slope
 
 
 def angle_of(direction: F64) -> float:
@@ -87,22 +103,27 @@ def angle_of(direction: F64) -> float:
 
 def crop_around(keypoints: F64) -> Crop:
     """Return the crop in which a hand with these 21 keypoints stands upright and centred."""
-    points = keypoints[:, :2]
-    knuckles = (points[5] + 2 * points[9] + points[13]) / 4
-    angle = angle_of(knuckles - points[WRIST])
-    axes = Crop(0, 0, 1, angle).axes[:2, :2]
-    upright = points[STEADY_JOINTS] @ axes.T
-    low, high = upright.min(axis=0), upright.max(axis=0)
-    x, y = ((low + high) / 2 - (0, SHIFT_TO_FINGERS * (high[1] - low[1]))) @ axes
-    return Crop(x, y, max(CROP_OVER_HAND * (high - low).max(), 1.0), angle)
+    points = _as_complex(keypoints)
+    angle = cmath.phase(1j * ((points[5] + 2 * points[9] + points[13]) / 4 - points[WRIST]))
+    turn = cmath.rect(1, angle)
+    upright = [points[joint] / turn for joint in STEADY_JOINTS]
+    xs, ys = sorted([each.real for each in upright]), sorted([each.imag for each in upright])
+    width, height = xs[-1] - xs[0], ys[-1] - ys[0]
+    centre = turn * complex(xs[0] + width / 2, ys[0] + (0.5 - SHIFT_TO_FINGERS) * height)
+    return Crop(centre.real, centre.imag, max(CROP_OVER_HAND * max(width, height), 1.0), angle)
 
 
 def extent(keypoints: F64) -> float:
     """Return the longer side of the keypoints' box."""
-    return float(np.ptp(keypoints[:, :2], axis=0).max())
+    xs, ys = keypoints.T.tolist()[:2]
+    return float(max(max(xs) - min(xs), max(ys) - min(ys)))
 
 
 def separation(first: F64, second: F64) -> float:
     """Return the mean distance between two hands' keypoints, over the larger hand's extent."""
-    distances = np.linalg.norm(first[:, :2] - second[:, :2], axis=1)
-    return float(distances.mean()) / max(extent(first), extent(second), 1.0)
+    distances = map(math.dist, first[:, :2].tolist(), second[:, :2].tolist())
+    return sum(distances) / len(first) / max(extent(first), extent(second), 1.0)
+
+
+def _as_complex(keypoints: F64) -> list[complex]:
+    return list(map(complex, *keypoints.T.tolist()[:2]))

@@ -11,14 +11,25 @@ from handwire.estimators.joints.landmarks import Landmarks, average, read_crops
 from handwire.estimators.joints.lifting import lift
 from handwire.estimators.joints.model import JointModel
 from handwire.estimators.joints.palms import Palm, find_palms, find_palms_in
-from handwire.estimators.joints.search import DETECTOR_AREA, Proposal, Window, search_levels
+from handwire.estimators.joints.search import (
+    DETECTOR_AREA,
+    QUICK_AREA,
+    Proposal,
+    Window,
+    are_small,
+    search_levels,
+)
 from handwire.frame import Intrinsics
 from handwire.support.camera import usual_intrinsics
 from handwire.support.choices import Quality
 from handwire_kernels.arrays import F32, F64, U8
 from handwire_kernels.backend import Backend
 
-SEARCH_EVERY = 3  # frames, while hands are fewer than the maximum
+# In frames, while hands are fewer than the maximum.
+SEARCH_EVERY = 3
+LOOK_CLOSER_EVERY = 12
+# A false hand would be followed for ever, so one that is less than plain is checked now and then.
+CHECK_EVERY, PLAIN_PRESENCE, MAX_FAILED_CHECKS = 3, 5.5, 3
 NEAR_OVER_CROP, NEAR_PIXELS = 1.6, 128
 # Log odds. A palm that is less than sure counts against its hand, and a hand's past counts for it.
 MIN_PALM, SURE_PALM = -0.4, 1.2
@@ -26,6 +37,8 @@ PALM_WEIGHT = 2.0
 PRESENCE_BIAS = 1.5  # the landmark network was trained on far more hands than empty crops
 TILE_DOUBT = 0.5  # tiles give the detector many more chances to be wrong
 PROPOSAL_DOUBT = 1.0
+TURN = 0.3  # radians, of a second look
+USUAL_DISAGREEMENT, DISAGREEMENT_WEIGHT = 0.05, 20.0  # as a `separation` of the two looks
 LOYALTY, MAX_PAST = 0.4, 4.0
 HOPELESS = -2.0  # presence at which a second look is not worth its time
 SURE_SIDE = 1.0
@@ -34,6 +47,7 @@ MIN_HAND_PIXELS = 10
 MIN_JOINTS_IN_VIEW = 4
 # For `_misfit`. A crop that stays put adds no jitter, and one that is far off is read again.
 STILL_CROP, POOR_CROP = 0.03, 0.2
+LEAD = np.full(21, 0.6 / 21)  # a crop moves on by this share of the keypoints' last mean step
 
 
 @dataclass(frozen=True)
@@ -45,6 +59,7 @@ class JointHand:
     features: F32  # the landmark network's pooled features, from the upright crop
     follows: int | None  # its place among the last frame's hands, or None if it is new
     next_crop: Crop  # where to look for it in the next frame
+    failed_checks: int = 0  # in a row
 
     @property
     def confidence(self) -> float:
@@ -55,6 +70,7 @@ class JointHand:
 class JointEstimate:
     hands: list[JointHand]  # followed hands first. One that none `follows` has been lost
     frames: int = 0  # since the first estimate of the run; it paces the search for more hands
+    hand_pixels: float = math.inf  # the extent of the smallest hand, when any was last seen
 
 
 class JointEstimator:
@@ -81,60 +97,90 @@ class JointEstimator:
         intrinsics: Intrinsics | None = None,
         proposals: Sequence[Proposal] = (),
         max_hands: int = 2,
+        starts_video: bool = False,
     ) -> JointEstimate:
-        """Return the hands in a frame. With no `previous`, as for a still, it looks harder."""
+        """Return the hands in a frame. With no `previous` it looks harder, and hardest at a still."""
         height, width = bgr.shape[:2]
         intrinsics = intrinsics or usual_intrinsics(width, height)
-        frame = _Frame(bgr, intrinsics, max_hands, is_still=previous is None, hands=[])
-        levels = search_levels(width, height)
-        if previous is None:
-            for windows in levels:
-                self._search(frame, windows, TILE_DOUBT * (len(windows) > 1))
-                tile_width = windows[0][2]
-                if any(extent(hand.keypoints) > tile_width / 8 for hand in frame.hands):
-                    break  # a person's other hand is not much smaller
-            self._try_proposals(frame, proposals)
-            return JointEstimate(frame.hands)
+        frame = _Frame(
+            bgr, intrinsics, proposals, max_hands, not (previous or starts_video), hands=[]
+        )
+        if previous:
+            self._go_on(frame, previous)
+        else:
+            self._start(frame)
+            previous = JointEstimate([], -1)
+        extents = (extent(hand.keypoints) for hand in frame.hands)
+        hand_pixels = min(extents, default=previous.hand_pixels)
+        return JointEstimate(frame.hands, previous.frames + 1, hand_pixels)
 
+    def _start(self, frame: "_Frame") -> None:
+        levels = search_levels(*frame.size)
+        for windows in levels if frame.is_still else levels[:2]:
+            self._search(frame, windows, DETECTOR_AREA, TILE_DOUBT * (len(windows) > 1))
+            if len(windows) == 1:
+                self._try_proposals(frame)
+            tile_width = windows[0][2]
+            if any(extent(hand.keypoints) > tile_width / 8 for hand in frame.hands):
+                break  # a person's other hand is not much smaller
+
+    def _go_on(self, frame: "_Frame", previous: JointEstimate) -> None:
         looks = self._read(frame, *(hand.next_crop for hand in previous.hands))
         for place, hand in sorted(enumerate(previous.hands), key=lambda each: -each[1].odds):
-            self._follow(frame, hand, looks[place], place)
+            failures = hand.failed_checks
+            if (previous.frames + place) % (CHECK_EVERY if failures else 4 * CHECK_EVERY) == 0:
+                failures = 0 if self._is_confirmed(frame, hand, looks[place]) else failures + 1
+            if failures < MAX_FAILED_CHECKS:
+                self._follow(frame, hand, looks[place], place, failures)
+        if frame.is_full:
+            return
         followed = {hand.follows for hand in frame.hands}
-        for place, hand in enumerate(previous.hands):
-            if place not in followed:
-                self._search_near(frame, hand)
-        turn, wait = divmod(previous.frames + 1, SEARCH_EVERY)
-        if not wait:
-            # Every other search is of the whole frame. Those between look closer at a part of it.
-            tiles = [window for windows in levels[1:] for window in windows]
-            if turn % 4 == 2 and frame.hands:
-                self._search_near(frame, frame.hands[turn // 4 % len(frame.hands)])
-            elif turn % 4 == 0 and tiles:
-                self._search(frame, [tiles[turn // 4 % len(tiles)]], TILE_DOUBT)
-            else:
-                self._search(frame, levels[0], 0)
-        if not wait or len(followed) < len(previous.hands):
-            self._try_proposals(frame, proposals)
-        return JointEstimate(frame.hands, previous.frames + 1)
+        lost = [hand for place, hand in enumerate(previous.hands) if place not in followed]
+        for hand in lost:
+            self._search_near(frame, hand)
+        # The kinds of search take turns, so that no frame is much slower than the rest.
+        turn, step = divmod(previous.frames + 1, LOOK_CLOSER_EVERY)
+        whole, *finer = search_levels(*frame.size)
+        is_small = are_small(previous.hand_pixels, *frame.size)
+        if lost or not frame.hands or step % SEARCH_EVERY == 2:
+            self._try_proposals(frame)
+        if step % SEARCH_EVERY == 0:
+            is_fine = is_small and step % (2 * SEARCH_EVERY) == 0
+            self._search(frame, whole, DETECTOR_AREA if is_fine else QUICK_AREA, 0)
+        elif step == 1 and frame.hands:
+            self._search_near(frame, frame.hands[turn % len(frame.hands)])
+        elif step == 7 and finer and (is_small or not frame.hands):
+            tiles = [window for windows in finer for window in windows]
+            self._search(frame, [tiles[turn % len(tiles)]], DETECTOR_AREA, TILE_DOUBT)
 
-    def _follow(self, frame: "_Frame", hand: JointHand, seen: Landmarks, place: int) -> None:
-        crop = hand.next_crop
-        if seen.presence > HOPELESS and _misfit(crop, crop_around(seen.points)) > POOR_CROP:
-            [seen] = self._read(frame, crop := crop_around(seen.points))
-        fitting = crop_around(seen.points)
+    def _is_confirmed(self, frame: "_Frame", hand: JointHand, seen: Landmarks) -> bool:
+        if seen.presence > PLAIN_PRESENCE or frame.is_proposed(hand.next_crop):
+            return True
+        [turned] = self._read(frame, _turned(hand.next_crop))
+        return _joint_presence(seen, turned) > PRESENCE_BIAS
+
+    def _follow(
+        self, frame: "_Frame", hand: JointHand, seen: Landmarks, place: int, failures: int
+    ) -> None:
+        crop, fitting = hand.next_crop, crop_around(seen.points)
+        if seen.presence > HOPELESS and _misfit(crop, fitting) > POOR_CROP:
+            [seen] = self._read(frame, fitting)
+            crop, fitting = fitting, crop_around(seen.points)
         if _misfit(crop, fitting) > STILL_CROP:
-            x, y = 0.6 * (seen.points[:, :2] - hand.keypoints).mean(axis=0)
-            crop = replace(fitting, x=fitting.x + x, y=fitting.y + y)
-        self._add(frame, seen, seen.presence + LOYALTY * min(hand.odds, MAX_PAST), crop, place)
+            x, y = (LEAD @ (seen.points[:, :2] - hand.keypoints)).tolist()
+            crop = Crop(fitting.x + x, fitting.y + y, fitting.size, fitting.angle)
+        self._add(
+            frame, seen, seen.presence + LOYALTY * min(hand.odds, MAX_PAST), crop, place, failures
+        )
 
-    def _search(self, frame: "_Frame", windows: list[Window], doubt: float) -> None:
+    def _search(self, frame: "_Frame", windows: list[Window], area: int, doubt: float) -> None:
         if frame.is_full:
             return
         palms = [
             replace(palm, score=palm.score - doubt, centre=palm.centre + np.array([left, top]))
             for left, top, right, bottom in windows
             for palm in find_palms(
-                self._detector, frame.bgr[top:bottom, left:right], DETECTOR_AREA, MIN_PALM + doubt
+                self._detector, frame.bgr[top:bottom, left:right], area, MIN_PALM + doubt
             )
         ]
         self._try_palms(frame, palms)
@@ -153,9 +199,10 @@ class JointEstimator:
         for palm in unexplained[: frame.max_hands - len(frame.hands) + 1]:
             self._try(frame, palm.crop, PALM_WEIGHT * max(SURE_PALM - palm.score, 0))
 
-    def _try_proposals(self, frame: "_Frame", proposals: Sequence[Proposal]) -> None:
-        for proposal in proposals:
-            self._try(frame, proposal.crop, PROPOSAL_DOUBT)
+    def _try_proposals(self, frame: "_Frame") -> None:
+        for proposal in frame.proposals:
+            if not frame.is_full and not frame.covers(proposal.centre):
+                self._try(frame, proposal.crop, PROPOSAL_DOUBT)
 
     def _try(self, frame: "_Frame", crop: Crop, doubt: float) -> None:
         """Add the hand in a rough crop, if there is one and it is new."""
@@ -165,30 +212,37 @@ class JointEstimator:
         if first.presence < HOPELESS or frame.has(first):
             return
         crop = crop_around(first.points)
-        if frame.is_still:
-            seen = average(self._read(frame, crop, replace(crop, mirrored=True)))
-        else:
-            [seen] = self._read(frame, crop)
-        self._add(frame, seen, seen.presence - doubt, crop_around(seen.points), None)
+        looks = self._read(frame, crop, _turned(crop))
+        seen = average(looks)
+        self._add(frame, seen, _joint_presence(*looks) - doubt, crop_around(seen.points), None)
 
     def _read(self, frame: "_Frame", *crops: Crop) -> list[Landmarks]:
         facing = [crop.facing(frame.intrinsics) for crop in crops]
         return read_crops(self._landmarks, self._pixels, frame.bgr, facing)
 
     def _add(
-        self, frame: "_Frame", seen: Landmarks, odds: float, crop: Crop, follows: int | None
+        self,
+        frame: "_Frame",
+        seen: Landmarks,
+        odds: float,
+        crop: Crop,
+        follows: int | None,
+        failures: int = 0,
     ) -> None:
         keypoints, odds = seen.points[:, :2], odds - PRESENCE_BIAS
-        in_view = ((keypoints >= 0) & (keypoints < frame.bgr.shape[1::-1])).all(axis=1)
+        width, height = frame.size
+        in_view = sum(0 <= x < width and 0 <= y < height for x, y in keypoints.tolist())
         if (
             odds >= self._min_odds
-            and in_view.sum() >= MIN_JOINTS_IN_VIEW
+            and in_view >= MIN_JOINTS_IN_VIEW
             and extent(keypoints) >= MIN_HAND_PIXELS
             and not frame.is_full
             and not frame.has(seen)
         ):
             joints = lift(seen, frame.intrinsics)
-            hand = JointHand(keypoints, joints, odds, seen.leftness, seen.features, follows, crop)
+            hand = JointHand(
+                keypoints, joints, odds, seen.leftness, seen.features, follows, crop, failures
+            )
             frame.hands.append(hand)
 
 
@@ -198,9 +252,14 @@ class _Frame:
 
     bgr: U8
     intrinsics: Intrinsics
+    proposals: Sequence[Proposal]
     max_hands: int
     is_still: bool
     hands: list[JointHand]
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.bgr.shape[1], self.bgr.shape[0]
 
     @property
     def is_full(self) -> bool:
@@ -208,19 +267,45 @@ class _Frame:
 
     def has(self, seen: Landmarks) -> bool:
         """Whether this is one of the hands already found, or a finger of one."""
+        middle, size = seen.points[9, :2].tolist(), extent(seen.points)
         for hand in self.hands:
+            their_size = extent(hand.keypoints)
+            if math.dist(middle, hand.keypoints[9].tolist()) > size + their_size:
+                continue
             # A left and a right hand can be pressed together; two of one side cannot.
             is_pair = seen.leftness * hand.leftness < -(SURE_SIDE**2)
-            is_small = extent(seen.points) < 0.6 * extent(hand.keypoints)
+            is_small = size < 0.6 * their_size
             limit = APART_IF_SMALL if is_small else APART_IF_PAIR if is_pair else APART
             if separation(seen.points, hand.keypoints) < limit:
                 return True
         return False
 
+    def is_proposed(self, crop: Crop) -> bool:
+        """Whether a mask shows a hand in the middle of this crop."""
+        return any(_is_central(each.centre, crop) for each in self.proposals)
+
+    def covers(self, point: tuple[float, float]) -> bool:
+        """Whether the point lies on one of the hands already found."""
+        return any(_is_central(point, crop_around(hand.keypoints)) for hand in self.hands)
+
     def explains(self, crop: Crop) -> bool:
         """Whether the crop is centred on one of the hands already found."""
         known = (crop_around(hand.keypoints) for hand in self.hands)
         return any(math.hypot(crop.x - at.x, crop.y - at.y) < 0.09 * at.size for at in known)
+
+
+def _is_central(point: tuple[float, float], crop: Crop) -> bool:
+    return math.dist(point, (crop.x, crop.y)) < 0.22 * crop.size
+
+
+def _turned(crop: Crop) -> Crop:
+    return replace(crop, angle=crop.angle + TURN, mirrored=True)
+
+
+def _joint_presence(look: Landmarks, turned: Landmarks) -> float:
+    """What only looks like a hand gives another answer when it is mirrored and turned."""
+    disagreement = max(separation(look.points, turned.points) - USUAL_DISAGREEMENT, 0)
+    return min(look.presence, turned.presence) - DISAGREEMENT_WEIGHT * disagreement
 
 
 def _misfit(used: Crop, fitting: Crop) -> float:

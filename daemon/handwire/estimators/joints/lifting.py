@@ -1,5 +1,8 @@
 """Places a hand's landmarks in camera space, in metres."""
 
+import math
+from statistics import fmean
+
 import numpy as np
 
 from handwire.estimators.joints.landmarks import Landmarks
@@ -18,18 +21,29 @@ def lift(hand: Landmarks, intrinsics: Intrinsics) -> F64:
     mean of the two is better than either.
     """
     fx, fy, cx, cy = intrinsics
-    rays = np.ones((21, 3))
-    rays[:, :2] = (hand.points[:, :2] - (cx, cy)) / (fx, fy)
-    sight = rays.mean(axis=0)
-    obliquity = np.linalg.norm(sight)
-    sight /= obliquity
+    # On 21 points, plain Python is quicker than NumPy and needs no compiling.
+    columns, rows, depths = hand.points.T.tolist()
+    shape_x, shape_y, shape_z = map(_centred, hand.shape_m.T.tolist())
+    xs, ys = [(each - cx) / fx for each in columns], [(each - cy) / fy for each in rows]
+    obliquity = math.hypot(fmean(xs), fmean(ys), 1)
+    sight = fmean(xs) / obliquity, fmean(ys) / obliquity, 1 / obliquity
     # The network sees the hand as if straight ahead, so depth runs along the line of sight.
-    rays /= np.maximum(rays @ sight, 0.1)[:, None]
-    shape = hand.shape_m - hand.shape_m.mean(axis=0)
-    # Both are in units of the hand's distance.
-    from_shape = shape[:, 2] * np.linalg.norm(rays - sight) / (np.linalg.norm(shape[:, :2]) + 1e-6)
-    from_points = (hand.points[:, 2] - hand.points[:, 2].mean()) / (fx * obliquity)
-    depths = (from_shape + POINT_DEPTH_GAIN * from_points) / 2
-    joints = rays * (1 + np.maximum(depths, -0.8))[:, None]
-    bones = np.linalg.norm(joints[1:] - joints[PARENTS], axis=1)
-    return np.asarray(joints * (ADULT_BONES_M / max(bones.sum(), 1e-6)))
+    rays = []
+    for x, y in zip(xs, ys, strict=True):
+        along = max(x * sight[0] + y * sight[1] + sight[2], 0.1)
+        rays.append((x / along, y / along, 1 / along))
+    # Both gains give depths in units of the hand's distance.
+    spread = math.hypot(*[math.dist(ray, sight) for ray in rays])
+    shape_gain = spread / (math.hypot(*shape_x, *shape_y) + 1e-6)
+    point_gain = POINT_DEPTH_GAIN / (fx * obliquity)
+    joints = []
+    for (x, y, z), of_shape, of_point in zip(rays, shape_z, _centred(depths), strict=True):
+        reach = 1 + max((shape_gain * of_shape + point_gain * of_point) / 2, -0.8)
+        joints.append((reach * x, reach * y, reach * z))
+    bones = sum(map(math.dist, joints[1:], [joints[parent] for parent in PARENTS]))
+    return np.array(joints) * (ADULT_BONES_M / max(bones, 1e-6))
+
+
+def _centred(values: list[float]) -> list[float]:
+    mean = fmean(values)
+    return [value - mean for value in values]

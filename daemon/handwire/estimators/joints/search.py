@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import product
 
 import cv2
@@ -11,6 +12,8 @@ from handwire.estimators.joints.crops import Crop, angle_of
 from handwire_kernels.arrays import I32
 
 DETECTOR_AREA = 200**2  # pixels
+QUICK_AREA = 124**2  # in video, unless the hands are small
+CLEAR_HAND = 20  # pixels, at which the detector rarely misses a hand
 # A hand of 30 pixels is found once the detector sees the frame at about this scale.
 FINE_SCALE = 0.55
 MAX_TILES_ACROSS = 4
@@ -38,6 +41,12 @@ class Proposal:
         return Crop(*self.centre, max(CROP_OVER_ARM_WIDTH * width, 1), angle_of(direction))
 
 
+def are_small(hand_pixels: float, width: int, height: int) -> bool:
+    """Tell whether a quick search of the whole frame could miss hands of this size."""
+    return hand_pixels * math.sqrt(QUICK_AREA / (width * height)) < CLEAR_HAND
+
+
+@lru_cache(4)
 def search_levels(width: int, height: int) -> list[list[Window]]:
     """Return the whole frame, and then ever finer sets of tiles, in which small hands show."""
     levels = [[(0, 0, width, height)]]

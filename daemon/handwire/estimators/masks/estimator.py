@@ -20,7 +20,7 @@ from handwire_kernels.mask_layout import CELLS_ACROSS, CELLS_DOWN, MaskMaps, wor
 from handwire_kernels.network_layout import Network
 
 MIN_PIECE_CELLS = 2  # smaller pieces and holes are noise
-PROPOSE_EVERY = 3  # frames, when masks serve only to find hands for the joints
+SEARCH_EVERY = 3  # frames, when masks serve only to find hands, for the joints or in an empty view
 
 
 class MaskEstimator(Estimator):
@@ -39,10 +39,10 @@ class MaskEstimator(Estimator):
     def is_due(self, scene: Scene) -> bool:
         if scene.view == "facing" and self._assumes_wearer:
             return False
-        is_searching = scene.hands < min(self._options.max_hands, 2) or scene.view == "auto"
-        return self._options.estimate != "joints" or (
-            is_searching and not scene.frames % PROPOSE_EVERY
-        )
+        is_turn = scene.frames % SEARCH_EVERY == SEARCH_EVERY - 1 or not scene.frames
+        if self._options.estimate != "joints":
+            return is_turn or not scene.is_idle
+        return is_turn and (scene.hands < min(self._options.max_hands, 2) or scene.view == "auto")
 
     def scan(self, frames: Sequence[Frame]) -> Iterator[MaskMaps]:
         """A GPU works ahead of the host."""

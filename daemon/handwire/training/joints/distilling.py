@@ -26,20 +26,21 @@ from handwire_kernels.network_layout import CONVOLUTION, RELU, Layer, Network
 
 REPLACED_LAYERS = 13  # they take nearly half of the time, and end in a map of 28x28x24
 STEM = (
-    Layer(CONVOLUTION, 0, 16, side=4, stride=4, activation=RELU),
+    Layer(CONVOLUTION, 0, 16, side=4, stride=4),
     # The uneven padding puts each cell where the replaced layers have it.
-    Layer(CONVOLUTION, 1, 32, 4, 2, pad_bottom=2, pad_right=2, activation=RELU),
-    Layer(CONVOLUTION, 2, 32, 3, 1, 1, 1, 1, 1, 1, activation=RELU),
-    Layer(CONVOLUTION, 3, 32, added=2, activation=RELU),
-    Layer(CONVOLUTION, 4, 24),
+    Layer(CONVOLUTION, 1, 64, 4, 2, pad_bottom=2, pad_right=2, activation=RELU),
+    Layer(CONVOLUTION, 2, 32, activation=RELU),
+    Layer(CONVOLUTION, 3, 32, 3, 1, 1, 1, 1, 1, 1, activation=RELU),
+    Layer(CONVOLUTION, 4, 64, added=3, activation=RELU),
+    Layer(CONVOLUTION, 5, 24),
 )
-KEPT_SHARE = 0.55  # of the cost of the other layers
+KEPT_SHARE = 0.87  # of the cost of the other layers
 IMPORTANCE = (1, 2, 0.01, 0)  # of the points, the shape, the scores and the features
 MATCHED_MAPS = (13, 34, 46)
 MAP_WEIGHTS = (0.02, 0.04, 0.04)
 LABEL_SHARE = 0.4  # of the loss on the answers; the rest is for the teacher's
 BATCH = 32
-STEM_SCHEDULE = Schedule(2500, 0.02, compiled=False)
+STEM_SCHEDULE = Schedule(14_000, 0.01, compiled=False)
 
 
 def distilled(
@@ -96,16 +97,18 @@ def _fitted_stem(original: Network, crops: MakeBatch, work: Path, progress: Prog
     def loss(maps: list[Tensor], wanted: Tensor) -> Tensor:
         return _map_loss(maps[-1], wanted)
 
-    batches = Replay(lesson, BATCH, uses=16)
+    batches = Replay(lesson, BATCH // 2, uses=12)
     return fit(untrained(STEM), batches, loss, STEM_SCHEDULE, work / "stem.pt", progress)
 
 
 def _as_labels(answers: Sequence[Tensor], facts: Tensor) -> list[Tensor]:
-    """Put the teacher's answers in the form of labels. Its side counts only on a real hand."""
+    """Put the teacher's answers in the form of labels. They count only on a real hand."""
     points, shapes_m, scores = answers
     is_hand, _, _, per_extent = facts.T
     presence, is_left = scores.flatten(1).sigmoid().T
-    taught = torch.stack([presence, is_left, is_hand * (0.3 + 0.7 * presence), per_extent], 1)
+    taught = torch.stack(
+        [is_hand * presence, is_left, is_hand * (0.3 + 0.7 * presence), per_extent], 1
+    )
     return [points.reshape(-1, 21, 3), shapes_m.reshape(-1, 21, 3), taught]
 
 

@@ -17,7 +17,7 @@ from handwire_kernels.arrays import F64, U8, Array
 
 BATCH = 16
 EMPTY_CROPS = 3  # of a batch
-DECOY_SEARCHES = 2500
+DECOY_SEARCHES = 7000
 MAX_DOUBT = 0.15
 HALF_TRUST_DOUBT = 0.06
 SHAPE_UNIT_M = 0.15
@@ -38,7 +38,7 @@ class LandmarkBatches:
             self._hands += hands
             chances += [share / len(hands) for _ in hands]
             complete = [example for example in examples if example.is_complete]
-            self._complete += complete[:: 1 + len(complete) // 400]
+            self._complete += complete[:: 1 + len(complete) // 1000]
         self._chances = np.array(chances) / sum(chances)
         self._decoys = _decoys(self._complete, detector)
 
@@ -98,7 +98,8 @@ def _decoys(examples: list[Example], detector: RunNetwork) -> list[tuple[Example
         height, width = example.bgr.shape[:2]
         x, y, size = random.uniform(0.25, (0.75, 0.75, 1.0)) * (width, height, max(width, height))
         view = Crop(x, y, size, random.uniform(-np.pi, np.pi))
-        palms = find_palms_in(detector, example.bgr, view, 160, min_score=-1.5)[:3]
+        pixels = random.choice([96, 96, 160])  # at a low resolution, furniture looks like a fist
+        palms = find_palms_in(detector, example.bgr, view, int(pixels), min_score=-1.2)[:3]
         decoys += [(example, palm.crop) for palm in palms if _is_empty(palm.crop, example)]
     return decoys
 

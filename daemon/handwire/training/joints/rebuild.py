@@ -17,14 +17,14 @@ from handwire.training.joints.teacher import Teacher
 from handwire.training.networks.anchored import Schedule
 
 SHARES = {
-    "hagrid": 0.24,
-    "digits": 0.08,
+    "hagrid": 0.26,
+    "digits": 0.12,
     "cmu": 0.01,
     "signing": 0.11,
     "people": 0.03,
     "holoassist": 0.07,
     "kitchen": 0.16,
-    "hot3d": 0.33,
+    "hot3d": 0.3,
     "clutter": 0.06,
     "rendered": 0.18,
 }
@@ -51,9 +51,9 @@ def rebuild(
     else:
         fast, best = (mediapipe.landmark_network(modules, name) for name in ("lite", "full"))
         model = JointModel(mediapipe.palm_network(modules, "lite"), fast, best)
-    corpus = load_corpus(work / "labels", held_out=False) | {"clutter": clutter(400)}
+    corpus = load_corpus(work / "labels", held_out=False) | {"clutter": clutter(1600)}
     backgrounds = [each.bgr for each in corpus["clutter"][:100] + corpus["people"]]
-    corpus["rendered"] = rendered_hands(3000, backgrounds)
+    corpus["rendered"] = rendered_hands(5000, backgrounds)
     sets = [(SHARES[name], examples) for name, examples in corpus.items()]
     schedules = {name: replace(schedule, seed=seed) for name, schedule in SCHEDULES.items()}
     model = train_joints(model, sets, schedules, work, _report)

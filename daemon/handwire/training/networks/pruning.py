@@ -30,7 +30,8 @@ class _Block:
 
     def without_group(self) -> tuple[float, "_Block"]:
         """Return the harm that it does, and the block. This is Optimal Brain Surgeon."""
-        inverse, filters, kept, harm = self.inverse.copy(), self.filters.copy(), self.kept.copy(), 0
+        inverse, filters, kept = self.inverse.copy(), self.filters.copy(), self.kept.copy()
+        harm = 0.0
         for _ in range(GROUP):
             sizes = (filters * (self.sensitivity @ filters)).sum(axis=0)
             harms = np.where(kept, sizes / np.maximum(inverse.diagonal(), 1e-30), np.inf)
@@ -66,7 +67,7 @@ def pruned(network: Network, pictures: U8, share: float, importance: Sequence[fl
         for reader, filters in zip(block.readers, np.split(block.filters, ends), strict=True):
             old, biases, slopes = weights[reader]
             biases = biases + (old[..., 0, 0] - filters) @ block.mean
-            weights[reader] = [filters[:, block.kept], biases, slopes]
+            weights[reader] = [filters[:, block.kept].astype(np.float32), biases, slopes]
     flat = np.concatenate([part.ravel() for parts in weights for part in parts])
     return replace(network, layers=tuple(layers), weights=flat.astype(np.float32)).check()
 
