@@ -24,6 +24,7 @@ from handwire.support.images import list_images
 from handwire.tracker import Tracker
 
 HERE = Path(__file__).parent
+MEDIAPIPE = HERE.parent / ".venv-mediapipe/bin/python"
 
 
 class Ours:
@@ -179,18 +180,6 @@ def small(finders):
     yield "Hands of 30 pixels: found, %", [100 * np.mean(each) for each in hits]
 
 
-def speed(finders):
-    """The four take turns clip by clip, so that a busy machine slows them alike."""
-    for pattern in ("signing/*.mkv", "kitchen/clips/*", "egodex/*.mp4"):
-        times_s = [[] for _ in finders]
-        paths = sorted(data_folder().glob(pattern))
-        for path in paths[:: len(paths) // 4]:
-            for finder, times in zip(finders, times_s, strict=True):
-                count = len(list(finder(video(path))))
-                times += finder.cpu_s[1 - count :]  # the first frame warms MediaPipe up
-        yield f"{pattern.split('/')[0]}: CPU ms a frame", [1000 * np.mean(t) for t in times_s]
-
-
 PARTS = {
     "joints_3d": lambda finders: labelled("joints_3d", finders),
     "egodex": lambda finders: labelled("egodex", finders),
@@ -200,7 +189,6 @@ PARTS = {
     "jitter": jitter,
     "lag": lag,
     "small": small,
-    "speed": speed,
 }
 
 
@@ -209,7 +197,7 @@ def main():
     parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))
     parser.add_argument("--model", help="a joint model other than the shipped one")
     parser.add_argument("--estimate", choices=["joints", "both"], default="joints")
-    parser.add_argument("--mediapipe", default=HERE.parent / ".venv-mediapipe/bin/python")
+    parser.add_argument("--mediapipe", default=MEDIAPIPE)
     given = parser.parse_args()
     cv2.setNumThreads(1)
     finders = [MediaPipe(given.mediapipe, complexity) for complexity in (0, 1)]

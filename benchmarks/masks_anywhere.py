@@ -225,6 +225,28 @@ def hand_free(given):
     yield row("Portraits of people/ (trained on): frames with a hand, %", shares)
 
 
+def confidence(given):
+    """How often a hand is real: on a labelled hand in the kitchens or EgoHands, and not in a room."""
+    folds, kitchens = fold_models(given.folds), by_video("kitchen", len("_000000"))
+    egohands = by_video("egohands", len("_frame_0000")).values()
+    empty = [each.color for name in ("no_hands", "rooms") for each in stills(data_folder() / name)]
+    sets = [(model, (each.load() for each in kitchens[clip])) for clip, model in folds.items()]
+    sets.append((given.model, (each.load() for examples in egohands for each in examples[20:])))
+    sets.append((given.model, ((bgr, np.zeros(bgr.shape[:2], np.uint8)) for bgr in empty)))
+    hands = []
+    for model, pictures in sets:
+        with Tracker(model, backend="cpu", min_confidence=0.5, **given.options) as tracker:
+            for bgr, labels in pictures:
+                result = tracker.process(Frame(bgr, still=True))
+                for hand, value in zip(result.hands, result.mask_values, strict=True):
+                    under = labels[result.mask == value]
+                    hands.append((hand.confidence, np.count_nonzero(under) > len(under) / 4))
+    confidences, is_real = np.transpose(hands)
+    for low, high in ((0.5, 0.7), (0.7, 0.9), (0.9, 1)):
+        chosen = is_real[(low < confidences) & (confidences <= high)]
+        yield f"Confidence {low} to {high}: real, % of {len(chosen)}", 100 * chosen.mean(), ""
+
+
 def facing(given):
     """The mask network alone, which should see no hand of the wearer's on a webcam."""
     with Tracker(given.model, backend="cpu", estimate="masks", view="worn") as tracker:
@@ -232,7 +254,10 @@ def facing(given):
     yield "webcam: frames in which masks alone find a wearer's hand, %", 100 * np.mean(found), ""
 
 
-PARTS = {each.__name__: each for each in (egodex, egozero, kitchen, egohands, hand_free, facing)}
+PARTS = {
+    each.__name__: each
+    for each in (egodex, egozero, kitchen, egohands, hand_free, confidence, facing)
+}
 
 
 def main():

@@ -4,7 +4,10 @@ import cv2
 import numpy as np
 import pytest
 
+from handwire import Frame
 from handwire.errors import HandwireError
+from handwire.estimators.base import Detection, Hints, Mask, Options, Pose
+from handwire.estimators.crop_masks import CropMaskEstimator
 from handwire.estimators.masks.crop import DIGITS, PALM, CropMasker, CropMaskModel
 from handwire.estimators.masks.model import ColorModel
 from handwire.models.archive import read_archive
@@ -55,6 +58,19 @@ def masker(model):
 def test_a_hand_of_any_colour_at_any_angle_gets_its_mask(masker, colour, angle):
     bgr, cover, keypoints = drawn_hand(colour, angle, wrist=(300, 190))
     assert overlap(masker.contours(bgr, keypoints), cover) > 0.8
+
+
+@pytest.mark.parametrize("is_calibrated", [False, True])
+def test_a_mask_that_has_only_the_arm_gains_the_hand_unless_calibrated(model, is_calibrated):
+    bgr, cover, keypoints = drawn_hand(angle=0)
+    arm = np.array([(275, 255), (325, 255), (325, 359), (275, 359)], np.int32)
+    mask = Mask(0.9, (300, 300), 0, [arm], assumes_wearer=not is_calibrated)
+    pose = Pose(0.9, (300, 220), 0, np.zeros((21, 3)), keypoints, "color")
+    hints = Hints(found=[Detection(pose.centre, mask, {"left": pose, "right": pose})])
+    estimator = CropMaskEstimator(model, CpuBackend(), Options())
+    [found] = estimator.detect(Frame(bgr), None, hints).hands
+    expected = cv2.fillPoly(cover * (not is_calibrated), [arm], 255)
+    assert overlap(found.mask.contours, expected) > 0.85
 
 
 def test_a_held_thing_is_left_out(masker):

@@ -94,6 +94,42 @@ def test_a_worn_camera_leaves_out_other_people_also_while_its_wearers_hands_are_
     assert play(judge, 10, hand(100, -5)) == []
 
 
+def test_in_company_a_hand_with_no_mask_must_plainly_be_the_wearers():
+    judge = ViewJudge("worn")
+    assert play(judge, 1, hand(500, -3)) == [500]
+    assert play(judge, 1, hand(100, -7), hand(500, 2)) == []
+    assert play(judge, 1, hand(100, -7), hand(500, 5)) == [500]
+    assert play(judge, 6, hand(500, 2)) == [500]
+
+
+@pytest.mark.parametrize(
+    ("mask_y", "knuckle_y", "view"), [(300, 1, "worn"), (300, -1, "facing"), (2, 1, "facing")]
+)
+def test_a_mask_below_hands_that_rest_on_a_table_shows_a_worn_camera(mask_y, knuckle_y, view):
+    judge, other, own = ViewJudge("auto"), hand(100, -7), hand(500, None, has_mask=True)
+    other.poses["left"].joints[9, 1], own.mask.centre = knuckle_y, (500, mask_y)
+    assert judge.choose([other, own], 640, 0) == [own if view == "worn" else other]
+    assert judge.view == view
+
+
+@pytest.mark.parametrize("estimate", ["both", "joints", "masks"])
+def test_a_hand_that_enters_an_empty_view_is_reported_within_three_frames(scene, estimate):
+    bgr = scene.color(1.0)[0]
+    with Tracker(backend="cpu", estimate=estimate, view="worn") as tracker:
+        for wait in (20, 21, 22):
+            tracker.reset()
+            assert not any(tracker.process(np.full_like(bgr, 90)).hands for _ in range(wait))
+            assert [tracker.process(bgr) for _ in range(3)][-1].hands
+
+
+def test_a_chair_is_not_followed_as_a_hand_nor_an_upright_camera_told_to_turn(data, caplog):
+    with Tracker(backend="cpu") as tracker:
+        frames = islice(open_source(data / "egozero/sort_fruit.mp4").frames(), 125)
+        sides = [[hand.side for hand in tracker.process(frame).hands] for frame in frames]
+    assert sides[30:].count(["right"]) > 75
+    assert "--rotate" not in caplog.text
+
+
 def test_a_false_mask_on_a_webcam_does_not_hide_the_users_hands():
     judge = ViewJudge("auto")
     play(judge, 60, hand(300, None, has_mask=True))

@@ -75,6 +75,15 @@ def crop_mask(
 
 
 @app.command()
+def wearer(data: Path) -> None:
+    """Print the weights for `estimators/wearer.py`."""
+    from handwire.training.wearer import fit_wearer
+
+    weights, bias = fit_wearer(data)
+    print(f"WEIGHTS = {tuple(weights)}\nBIAS = {bias}")
+
+
+@app.command()
 def pose(output: Path = shipped_path(PoseModel)) -> None:  # noqa: B008
     """From generated hands alone."""
     with progress_bars() as progress:

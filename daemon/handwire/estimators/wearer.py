@@ -11,7 +11,7 @@ from handwire.estimators.anatomy import PALM_JOINTS
 from handwire_kernels.arrays import F64
 
 ARMS_LENGTH_M = 0.9  # generous, since a wide lens with unknown intrinsics makes hands seem far
-# A logistic regression on `pose_features`, made by `training.wearer.fit_wearer`.
+# A logistic regression on `pose_features`, from `python -m handwire.cli.rebuild wearer`.
 WEIGHTS = (-2.8, -1.4, 3.1, 0.5, -0.4, -3.9, -0.6, 1.2, 2.4, 1.7, -0.6)
 BIAS = -1.1
 ARM_WEIGHT = 3.0  # about that of the direction and of the place, above

@@ -40,7 +40,7 @@ class Crop:
 
     @property
     def _steps(self) -> tuple[complex, complex]:
-        """The crop's x and y axes as they lie in the picture, each as long as a side of the crop."""
+        """The crop's x and y axes in the picture, each as long as a side of the crop."""
         across, slope = cmath.rect(self.size, self.angle), complex(*self.slope)
         down = _stretched(1j * across, slope)
         return _stretched(-across if self.mirrored else across, slope), down

@@ -19,10 +19,11 @@ from handwire.estimators.joints.search import (
     are_small,
     search_levels,
 )
+from handwire.estimators.joints.sightings import JointHand, Sightings
 from handwire.frame import Intrinsics
 from handwire.support.camera import usual_intrinsics
 from handwire.support.choices import Quality
-from handwire_kernels.arrays import F32, F64, U8
+from handwire_kernels.arrays import U8
 from handwire_kernels.backend import Backend
 
 # In frames, while hands are fewer than the maximum.
@@ -41,29 +42,11 @@ TURN = 0.3  # radians, of a second look
 USUAL_DISAGREEMENT, DISAGREEMENT_WEIGHT = 0.05, 20.0  # as a `separation` of the two looks
 LOYALTY, MAX_PAST = 0.4, 4.0
 HOPELESS = -2.0  # presence at which a second look is not worth its time
-SURE_SIDE = 1.0
-APART, APART_IF_PAIR, APART_IF_SMALL = 0.38, 0.2, 0.55  # the least `separation` of two hands
 MIN_HAND_PIXELS = 10
 MIN_JOINTS_IN_VIEW = 4
 # For `_misfit`. A crop that stays put adds no jitter, and one that is far off is read again.
 STILL_CROP, POOR_CROP = 0.03, 0.2
 LEAD = np.full(21, 0.6 / 21)  # a crop moves on by this share of the keypoints' last mean step
-
-
-@dataclass(frozen=True)
-class JointHand:
-    keypoints: F64  # (21, 2) source pixels, in MediaPipe's order
-    joints: F64  # (21, 3) metres in camera space
-    odds: float  # log odds that it is a hand
-    leftness: float  # log odds of the person's own left, if the picture is not mirrored
-    features: F32  # the landmark network's pooled features, from the upright crop
-    follows: int | None  # its place among the last frame's hands, or None if it is new
-    next_crop: Crop  # where to look for it in the next frame
-    failed_checks: int = 0  # in a row
-
-    @property
-    def confidence(self) -> float:
-        return (1 + math.tanh(self.odds / 2)) / 2
 
 
 @dataclass(frozen=True)
@@ -99,10 +82,10 @@ class JointEstimator:
         max_hands: int = 2,
         starts_video: bool = False,
     ) -> JointEstimate:
-        """Return the hands in a frame. With no `previous` it looks harder, and hardest at a still."""
+        """Return the hands in a frame. With no `previous` it looks harder, above all in a still."""
         height, width = bgr.shape[:2]
         intrinsics = intrinsics or usual_intrinsics(width, height)
-        frame = _Frame(
+        frame = Sightings(
             bgr, intrinsics, proposals, max_hands, not (previous or starts_video), hands=[]
         )
         if previous:
@@ -114,7 +97,7 @@ class JointEstimator:
         hand_pixels = min(extents, default=previous.hand_pixels)
         return JointEstimate(frame.hands, previous.frames + 1, hand_pixels)
 
-    def _start(self, frame: "_Frame") -> None:
+    def _start(self, frame: Sightings) -> None:
         levels = search_levels(*frame.size)
         for windows in levels if frame.is_still else levels[:2]:
             self._search(frame, windows, DETECTOR_AREA, TILE_DOUBT * (len(windows) > 1))
@@ -124,7 +107,7 @@ class JointEstimator:
             if any(extent(hand.keypoints) > tile_width / 8 for hand in frame.hands):
                 break  # a person's other hand is not much smaller
 
-    def _go_on(self, frame: "_Frame", previous: JointEstimate) -> None:
+    def _go_on(self, frame: Sightings, previous: JointEstimate) -> None:
         looks = self._read(frame, *(hand.next_crop for hand in previous.hands))
         for place, hand in sorted(enumerate(previous.hands), key=lambda each: -each[1].odds):
             failures = hand.failed_checks
@@ -142,9 +125,10 @@ class JointEstimator:
         turn, step = divmod(previous.frames + 1, LOOK_CLOSER_EVERY)
         whole, *finer = search_levels(*frame.size)
         is_small = are_small(previous.hand_pixels, *frame.size)
-        if lost or not frame.hands or step % SEARCH_EVERY == 2:
+        if lost or step % SEARCH_EVERY == 2:
             self._try_proposals(frame)
-        if step % SEARCH_EVERY == 0:
+        has_help = frame.hands and frame.proposals  # masks would show another hand at once
+        if step % (2 * SEARCH_EVERY if has_help else SEARCH_EVERY) == 0:
             is_fine = is_small and step % (2 * SEARCH_EVERY) == 0
             self._search(frame, whole, DETECTOR_AREA if is_fine else QUICK_AREA, 0)
         elif step == 1 and frame.hands:
@@ -153,14 +137,14 @@ class JointEstimator:
             tiles = [window for windows in finer for window in windows]
             self._search(frame, [tiles[turn % len(tiles)]], DETECTOR_AREA, TILE_DOUBT)
 
-    def _is_confirmed(self, frame: "_Frame", hand: JointHand, seen: Landmarks) -> bool:
+    def _is_confirmed(self, frame: Sightings, hand: JointHand, seen: Landmarks) -> bool:
         if seen.presence > PLAIN_PRESENCE or frame.is_proposed(hand.next_crop):
             return True
         [turned] = self._read(frame, _turned(hand.next_crop))
         return _joint_presence(seen, turned) > PRESENCE_BIAS
 
     def _follow(
-        self, frame: "_Frame", hand: JointHand, seen: Landmarks, place: int, failures: int
+        self, frame: Sightings, hand: JointHand, seen: Landmarks, place: int, failures: int
     ) -> None:
         crop, fitting = hand.next_crop, crop_around(seen.points)
         if seen.presence > HOPELESS and _misfit(crop, fitting) > POOR_CROP:
@@ -173,7 +157,7 @@ class JointEstimator:
             frame, seen, seen.presence + LOYALTY * min(hand.odds, MAX_PAST), crop, place, failures
         )
 
-    def _search(self, frame: "_Frame", windows: list[Window], area: int, doubt: float) -> None:
+    def _search(self, frame: Sightings, windows: list[Window], area: int, doubt: float) -> None:
         if frame.is_full:
             return
         palms = [
@@ -183,9 +167,11 @@ class JointEstimator:
                 self._detector, frame.bgr[top:bottom, left:right], area, MIN_PALM + doubt
             )
         ]
-        self._try_palms(frame, palms)
+        # A hand that overlaps a known one is left to `_search_near`, except in a still.
+        apart = [each for each in palms if not frame.covers((each.crop.x, each.crop.y))]
+        self._try_palms(frame, palms if frame.is_still else apart)
 
-    def _search_near(self, frame: "_Frame", hand: JointHand) -> None:
+    def _search_near(self, frame: Sightings, hand: JointHand) -> None:
         """Look closely for a hand that has just been lost, or for one that touches this one."""
         if not frame.is_full:
             around = crop_around(hand.keypoints)
@@ -193,18 +179,18 @@ class JointEstimator:
             palms = find_palms_in(self._detector, frame.bgr, view, NEAR_PIXELS, MIN_PALM)
             self._try_palms(frame, palms)
 
-    def _try_palms(self, frame: "_Frame", palms: list[Palm]) -> None:
+    def _try_palms(self, frame: Sightings, palms: list[Palm]) -> None:
         unexplained = [palm for palm in palms if not frame.explains(palm.crop)]
         unexplained.sort(key=lambda palm: -palm.score)
         for palm in unexplained[: frame.max_hands - len(frame.hands) + 1]:
             self._try(frame, palm.crop, PALM_WEIGHT * max(SURE_PALM - palm.score, 0))
 
-    def _try_proposals(self, frame: "_Frame") -> None:
+    def _try_proposals(self, frame: Sightings) -> None:
         for proposal in frame.proposals:
             if not frame.is_full and not frame.covers(proposal.centre):
                 self._try(frame, proposal.crop, PROPOSAL_DOUBT)
 
-    def _try(self, frame: "_Frame", crop: Crop, doubt: float) -> None:
+    def _try(self, frame: Sightings, crop: Crop, doubt: float) -> None:
         """Add the hand in a rough crop, if there is one and it is new."""
         if frame.is_full or frame.explains(crop):
             return
@@ -212,17 +198,20 @@ class JointEstimator:
         if first.presence < HOPELESS or frame.has(first):
             return
         crop = crop_around(first.points)
-        looks = self._read(frame, crop, _turned(crop))
-        seen = average(looks)
-        self._add(frame, seen, _joint_presence(*looks) - doubt, crop_around(seen.points), None)
+        [look] = self._read(frame, crop)
+        if look.presence - doubt - PRESENCE_BIAS < self._min_odds:
+            return
+        [turned] = self._read(frame, _turned(crop))
+        seen, presence = average([look, turned]), _joint_presence(look, turned)
+        self._add(frame, seen, presence - doubt, crop_around(seen.points), None)
 
-    def _read(self, frame: "_Frame", *crops: Crop) -> list[Landmarks]:
+    def _read(self, frame: Sightings, *crops: Crop) -> list[Landmarks]:
         facing = [crop.facing(frame.intrinsics) for crop in crops]
         return read_crops(self._landmarks, self._pixels, frame.bgr, facing)
 
     def _add(
         self,
-        frame: "_Frame",
+        frame: Sightings,
         seen: Landmarks,
         odds: float,
         crop: Crop,
@@ -240,62 +229,8 @@ class JointEstimator:
             and not frame.has(seen)
         ):
             joints = lift(seen, frame.intrinsics)
-            hand = JointHand(
-                keypoints, joints, odds, seen.leftness, seen.features, follows, crop, failures
-            )
+            hand = JointHand(keypoints, joints, odds, seen.leftness, follows, crop, failures)
             frame.hands.append(hand)
-
-
-@dataclass(frozen=True)
-class _Frame:
-    """A frame, and the hands found in it so far."""
-
-    bgr: U8
-    intrinsics: Intrinsics
-    proposals: Sequence[Proposal]
-    max_hands: int
-    is_still: bool
-    hands: list[JointHand]
-
-    @property
-    def size(self) -> tuple[int, int]:
-        return self.bgr.shape[1], self.bgr.shape[0]
-
-    @property
-    def is_full(self) -> bool:
-        return len(self.hands) >= self.max_hands
-
-    def has(self, seen: Landmarks) -> bool:
-        """Whether this is one of the hands already found, or a finger of one."""
-        middle, size = seen.points[9, :2].tolist(), extent(seen.points)
-        for hand in self.hands:
-            their_size = extent(hand.keypoints)
-            if math.dist(middle, hand.keypoints[9].tolist()) > size + their_size:
-                continue
-            # A left and a right hand can be pressed together; two of one side cannot.
-            is_pair = seen.leftness * hand.leftness < -(SURE_SIDE**2)
-            is_small = size < 0.6 * their_size
-            limit = APART_IF_SMALL if is_small else APART_IF_PAIR if is_pair else APART
-            if separation(seen.points, hand.keypoints) < limit:
-                return True
-        return False
-
-    def is_proposed(self, crop: Crop) -> bool:
-        """Whether a mask shows a hand in the middle of this crop."""
-        return any(_is_central(each.centre, crop) for each in self.proposals)
-
-    def covers(self, point: tuple[float, float]) -> bool:
-        """Whether the point lies on one of the hands already found."""
-        return any(_is_central(point, crop_around(hand.keypoints)) for hand in self.hands)
-
-    def explains(self, crop: Crop) -> bool:
-        """Whether the crop is centred on one of the hands already found."""
-        known = (crop_around(hand.keypoints) for hand in self.hands)
-        return any(math.hypot(crop.x - at.x, crop.y - at.y) < 0.09 * at.size for at in known)
-
-
-def _is_central(point: tuple[float, float], crop: Crop) -> bool:
-    return math.dist(point, (crop.x, crop.y)) < 0.22 * crop.size
 
 
 def _turned(crop: Crop) -> Crop:

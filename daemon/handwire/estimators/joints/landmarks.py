@@ -20,7 +20,6 @@ class Landmarks:
     shape_m: F64  # (21, 3) around the hand's middle, as seen along the ray through it
     presence: float  # log odds that the crop holds a hand
     leftness: float  # log odds
-    features: F32  # what the network's heads read
 
 
 def read_crops(
@@ -37,22 +36,20 @@ def read_landmarks(network: RunNetwork, pixels: int, bgr: U8, crop: Crop) -> Lan
 
 
 def _in_frame(outputs: Sequence[F32], crop: Crop) -> Landmarks:
-    points, shape_m, scores, features = (output.ravel() for output in outputs)
+    points, shape_m, scores = (output.ravel() for output in outputs[:3])
     return Landmarks(
         crop.to_source(points.reshape(21, 3).astype(float)),
         shape_m.reshape(21, 3) @ crop.axes,
         float(scores[0]),
         float(-scores[1] if crop.mirrored else scores[1]),
-        features,
     )
 
 
 def average(views: Sequence[Landmarks], weights: Sequence[float] | F64 | None = None) -> Landmarks:
-    """Combine several views of one hand. The features are those of the first."""
+    """Combine several views of one hand."""
     return Landmarks(
         np.average([view.points for view in views], 0, weights),
         np.average([view.shape_m for view in views], 0, weights),
         float(np.average([view.presence for view in views], 0, weights)),
         float(np.average([view.leftness for view in views], 0, weights)),
-        views[0].features,
     )

@@ -13,7 +13,7 @@ from handwire_kernels.arrays import I32
 
 DETECTOR_AREA = 200**2  # pixels
 QUICK_AREA = 124**2  # in video, unless the hands are small
-CLEAR_HAND = 20  # pixels, at which the detector rarely misses a hand
+CLEAR_HAND = 17  # pixels, at which the detector rarely misses a hand
 # A hand of 30 pixels is found once the detector sees the frame at about this scale.
 FINE_SCALE = 0.55
 MAX_TILES_ACROSS = 4

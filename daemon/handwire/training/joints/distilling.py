@@ -40,6 +40,7 @@ MATCHED_MAPS = (13, 34, 46)
 MAP_WEIGHTS = (0.02, 0.04, 0.04)
 LABEL_SHARE = 0.4  # of the loss on the answers; the rest is for the teacher's
 BATCH = 32
+SCHEDULE = Schedule(11_000, 3e-4, compiled=False)
 STEM_SCHEDULE = Schedule(14_000, 0.01, compiled=False)
 
 
@@ -47,7 +48,6 @@ def distilled(
     parent: Network,
     teacher: Network,
     crops: LandmarkBatches,
-    schedule: Schedule,
     work: Path,
     progress: Progress,
 ) -> Network:
@@ -83,7 +83,7 @@ def distilled(
         return total
 
     return fit(
-        student, Replay(lesson, BATCH, uses=6), loss, schedule, work / "student.pt", progress
+        student, Replay(lesson, BATCH, uses=6), loss, SCHEDULE, work / "student.pt", progress
     )
 
 

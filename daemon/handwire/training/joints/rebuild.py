@@ -7,14 +7,17 @@ from typing import Annotated
 import typer
 
 from handwire.estimators.joints.model import JointModel
-from handwire.models.store import check_output, load_kind, save_model
+from handwire.models.store import check_output, save_model
 from handwire.training.joints import mediapipe
 from handwire.training.joints.clutter import clutter
 from handwire.training.joints.corpus import label_corpus, load_corpus
+from handwire.training.joints.distilling import distilled
+from handwire.training.joints.landmark_task import LandmarkBatches
 from handwire.training.joints.recipe import train_joints
 from handwire.training.joints.rendered import rendered_hands
 from handwire.training.joints.teacher import Teacher
 from handwire.training.networks.anchored import Schedule
+from handwire_kernels.cpu import CpuBackend
 
 SHARES = {
     "hagrid": 0.26,
@@ -40,24 +43,20 @@ def rebuild(
     modules: Annotated[Path, typer.Argument(help="mediapipe/modules, of MediaPipe 0.10.21.")],
     work: Annotated[Path, typer.Argument(help="A folder for labels and checkpoints.")],
     output: Path,
-    start: Annotated[Path | None, typer.Option(help="A joint model to train further.")] = None,
-    seed: int = 0,
 ) -> None:
-    """Label the footage and train the three networks. The same command resumes."""
-    check_output(output, JointModel, [start])
+    """Label the footage, train the three networks, and shrink one. The same command resumes."""
+    check_output(output, JointModel)
     label_corpus(data, Teacher(modules), work / "labels", _report)
-    if start:
-        model = load_kind(JointModel, start)
-    else:
-        fast, best = (mediapipe.landmark_network(modules, name) for name in ("lite", "full"))
-        model = JointModel(mediapipe.palm_network(modules, "lite"), fast, best)
+    lite, full = (mediapipe.landmark_network(modules, name) for name in ("lite", "full"))
+    model = JointModel(mediapipe.palm_network(modules, "lite"), lite, full)
     corpus = load_corpus(work / "labels", held_out=False) | {"clutter": clutter(1600)}
     backgrounds = [each.bgr for each in corpus["clutter"][:100] + corpus["people"]]
     corpus["rendered"] = rendered_hands(5000, backgrounds)
     sets = [(SHARES[name], examples) for name, examples in corpus.items()]
-    schedules = {name: replace(schedule, seed=seed) for name, schedule in SCHEDULES.items()}
-    model = train_joints(model, sets, schedules, work, _report)
-    save_model(model, output)
+    model = train_joints(model, sets, SCHEDULES, work, _report)
+    crops = LandmarkBatches(sets, model.crop_pixels, CpuBackend().network(model.detector).run)
+    small = distilled(model.fast, model.best, crops, work, _report)
+    save_model(replace(model, fast=small).check(), output)
 
 
 def _report(stage: str, done: int, total: int) -> None:

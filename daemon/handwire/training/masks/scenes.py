@@ -270,6 +270,9 @@ class _Scene:
         is_crossed = not is_close and self._chance(CROSSED)
         if is_crossed:
             length, crossing = random.uniform(0.13, 0.3), random.uniform(0.8, 2.2)
+        if not is_close and self._chance(0.2):  # a camera that looks down sees its wearer's chest
+            chest = CIRCLE * random.uniform((0.15, 0.12), 0.35) + (middle * width, height)
+            self._cover_with(effects.filled(SHAPE, chest * self._to_pixels), look.cloth)
         for sign in random.permutation([-1, 1]):
             if not is_crossed and self._chance(0.17):
                 continue
