@@ -226,7 +226,7 @@ def hand_free(given):
 
 
 def confidence(given):
-    """How often a hand is real: on a labelled hand in the kitchens or EgoHands, and not in a room."""
+    """A hand is real if a quarter of its mask lies on anyone's labelled hand."""
     folds, kitchens = fold_models(given.folds), by_video("kitchen", len("_000000"))
     egohands = by_video("egohands", len("_frame_0000")).values()
     empty = [each.color for name in ("no_hands", "rooms") for each in stills(data_folder() / name)]

@@ -6,9 +6,10 @@ from statistics import fmean
 from handwire.estimators.anatomy import BONES, MEDIAPIPE_JOINTS, PALM_JOINTS
 from handwire.estimators.base import Detection, Estimator, Findings, Hints, Options, Pose, Scene
 from handwire.estimators.grounding import grounded
-from handwire.estimators.joints.estimator import JointEstimator, JointHand
+from handwire.estimators.joints.estimator import JointEstimator
 from handwire.estimators.joints.model import JointModel
 from handwire.estimators.joints.search import Proposal
+from handwire.estimators.joints.sightings import JointHand
 from handwire.estimators.wearer import wearer_odds
 from handwire.frame import Frame
 from handwire_kernels.backend import Backend

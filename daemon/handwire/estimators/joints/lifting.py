@@ -41,7 +41,7 @@ def lift(hand: Landmarks, intrinsics: Intrinsics) -> F64:
         reach = 1 + max((shape_gain * of_shape + point_gain * of_point) / 2, -0.8)
         joints.append((reach * x, reach * y, reach * z))
     bones = sum(map(math.dist, joints[1:], [joints[parent] for parent in PARENTS]))
-    return np.array(joints) * (ADULT_BONES_M / max(bones, 1e-6))
+    return np.multiply(joints, ADULT_BONES_M / max(bones, 1e-6))
 
 
 def _centred(values: list[float]) -> list[float]:
