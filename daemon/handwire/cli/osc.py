@@ -4,25 +4,27 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from handwire.cli import options, terminal
-from handwire.errors import HandwireError, about
+from handwire.errors import HandwireError, about, require
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
-    from handwire_client import Event, Result
+    from handwire_client import Client, Event, Result
 
 
 @options.takes(options.CLIENT)
 def osc(
     target: Annotated[str, Argument(metavar="[HOST:]PORT", help="Default host: this machine.")],
-    stream: Annotated[str | None, Option(metavar="NAME", help="Default: all.")] = None,
+    stream: Annotated[
+        str | None, Option(metavar="NAME", help="Needed if there are several.")
+    ] = None,
     **flags: Any,
 ) -> None:
     """Forward a service's joints and events as OSC, to TouchDesigner, Max or Unity."""
     terminal.exit_on_stop_signals()
     from pythonosc.udp_client import SimpleUDPClient
 
-    from handwire_client import Client, Event, ServiceError
+    from handwire_client import Client, ServiceError
 
     if not (parts := re.fullmatch(r"(?:(.+):)?([0-9]{1,5})", target)) or int(parts[2]) >= 1 << 16:
         raise HandwireError(f"give a PORT or HOST:PORT, not {target!r}")
@@ -32,18 +34,40 @@ def osc(
         sender = SimpleUDPClient((parts[1] or "127.0.0.1").strip("[]"), int(parts[2]))
     with Client(*endpoints, streams=streams, latest=True, keys=given["keys"]) as client:
         try:
-            for news in client.events(with_results=True):
-                for message in _of_event(news) if isinstance(news, Event) else _of_result(news):
+            for message in _messages(_of_one_stream(client)):
+                with about(target):
                     sender.send_message(*message)
         except ServiceError as error:
             raise HandwireError(f"the service failed: {error}") from error
 
 
-def _of_event(event: "Event") -> "Iterator[tuple[str, Any]]":
-    if event.type == "leave":  # no frame may follow to say so
-        yield f"/hands/{event.side}/present", 0
-    # A name is an argument, never part of an address, where it could be taken for a pattern.
-    yield f"/hands/{event.side or 'all'}/event/{event.type}", [event.name or "", event.id or 0]
+def _of_one_stream(client: "Client") -> "Iterator[Event | Result]":
+    """Two cameras' hands would overwrite each other at the same addresses."""
+    followed = ""
+    for news in client.events(with_results=True):
+        if news.stream and news.stream != followed:
+            names = ", ".join(sorted((followed, news.stream)))
+            is_alone = client.states().get(followed) != "running"
+            require(is_alone, f"the service has several streams: give --stream one of {names}")
+            followed = news.stream
+        yield news
+
+
+def _messages(all_news: "Iterator[Event | Result]") -> "Iterator[tuple[str, Any]]":
+    from handwire_client import Event
+
+    shown: set[int] = set()  # the ids in the last result
+    for news in all_news:
+        if not isinstance(news, Event):
+            shown = {hand.id for hand in news.hands}
+            yield from _of_result(news)
+            continue
+        if (
+            news.type == "leave" and news.id in shown
+        ):  # its camera has gone, so no frame will say so
+            yield f"/hands/{news.side}/present", 0
+        # A name is an argument, never part of an address, where it could be taken for a pattern.
+        yield f"/hands/{news.side or 'all'}/event/{news.type}", [news.name or "", news.id or 0]
 
 
 def _of_result(result: "Result") -> "Iterator[tuple[str, Any]]":
