@@ -12,14 +12,13 @@ from pythonosc.osc_message import OscMessage
 
 from handwire import Hand, Palm, Tracker, open_source
 from handwire.analysis.events import EventDetector
-from handwire.synthetic.hand import Shape, articulate, flesh, forearm, orientation, placed
-from handwire.synthetic.scene import CAMERA, ELBOW_MM, OPEN_DEG, DemoScene
+from handwire.synthetic.posed import CURLED, GESTURES, PINCHING, RELAXED, THUMB_OUT, Key, PosedScene
+from handwire.synthetic.scene import CAMERA, OPEN_DEG
 from handwire_client import Client, Event, Pusher
 from handwire_client.events import EventReader
 from helpers import json_lines, refusal, succeed
 
 ALL = ["--every-frame", "--wait-for", 1]
-CURLED = [0, 80, 100, 60]
 
 
 def hand(id=1, x=0.0, y=0.0, **fields):
@@ -82,53 +81,60 @@ def test_a_swipe_and_its_return_are_one_swipe(name, way):
     assert swipes(slowing=5) == swipes(contact=0.9) == swipes(is_worn=True) == []
 
 
-class PosedScene(DemoScene):
-    """One right hand, which holds a pose."""
-
-    def __init__(self, angles):
-        super().__init__()
-        self.angles = np.array(angles, float)[None]
-
-    def hands(self, time_s):
-        shape = Shape.average(1)
-        joints = articulate(shape, self.angles)
-        capsules = np.concatenate([flesh(shape, joints), forearm(shape, ELBOW_MM)], axis=1)
-        rotation = orientation(np.array([[0.1 * time_s, -1, 0.1]]), np.array([[0.2, 0, -1.0]]))
-        wrist_mm = np.array([[30, 90, 450]])
-        return placed(joints, rotation, wrist_mm), placed(capsules, rotation, wrist_mm)
+def held(angles):
+    return PosedScene([Key(0, angles)])
 
 
-THUMB_IN = [5, 42, 30, 30]
-POSES = {
-    "open_palm": [[60, 10, 0, 0], *OPEN_DEG[1:]],
-    "victory": [THUMB_IN, *OPEN_DEG[1:3], CURLED, CURLED],
-    "point": [THUMB_IN, OPEN_DEG[1], CURLED, CURLED, CURLED],
-    None: [[35, 25, 15, 15], *[[0, 35, 45, 25]] * 4],
-}
+def events_in(scene, image, frames):
+    with Tracker(backend="cpu", intrinsics=CAMERA, view="facing") as tracker:
+        pictures = (scene.render(frame / 30)[image == "depth"] for frame in range(frames))
+        return [event for picture in pictures for event in tracker.process(picture).events]
 
 
 @pytest.mark.parametrize("image", ["color", "depth"])
 def test_poses_are_named_from_colour_and_from_depth(image):
     with Tracker(backend="cpu", intrinsics=CAMERA, view="facing") as tracker:
-        for name, angles in POSES.items():
+        for name, angles in (GESTURES | {None: RELAXED}).items():
             tracker.reset()
-            picture = PosedScene(angles).render(0.0)[image == "depth"]
+            picture = held(angles).render(0.0)[image == "depth"]
             [*_, last] = [tracker.process(picture) for _ in range(6)]
             assert [each.gesture for each in last.hands] == [name]
 
 
+@pytest.mark.parametrize("image", ["color", "depth"])
+def test_a_moving_hand_gives_its_events_in_time(image):
+    palm, left, right = GESTURES["open_palm"], (100, 90, 450), (-110, 90, 450)
+    poses = {3: RELAXED, 8: palm, 15: palm, 20: PINCHING, 24: PINCHING, 28: palm, 32: palm}
+    keys = [Key(frame / 30, angles, left) for frame, angles in poses.items()]
+    events = events_in(PosedScene([*keys, Key(40 / 30, palm, right)]), image, 43)
+    first = {(event.type, event.name): event.frame for event in reversed(events)}
+    assert 3 < first["gesture_start", "open_palm"] <= 8 + 6
+    assert 15 < first["pinch_start", None] <= 20 + 3
+    assert [event.name for event in events if event.type == "swipe"] == ["right"]
+
+
+def test_a_pinch_with_curled_fingers_is_a_pinch_and_a_fist_is_not():
+    def starts(angles):
+        joints = held(angles).hands(0)[0][0] / 1000
+        closed = hand(pinch=0.9, grab=0.85, joints=joints, angles=np.zeros(20))
+        return {kind for _, kind, _ in events_of([[closed]])}
+
+    assert "pinch_start" in starts([*PINCHING[:2], CURLED, CURLED, CURLED])
+    assert starts(GESTURES["fist"]) == {"enter", "grab_start", "grab_end", "leave"}
+
+
 def test_a_taught_pose_is_recognised_and_added_to_its_file(tmp_path):
-    three_and_thumb = [[60, 10, 0, 0], OPEN_DEG[1], CURLED, *OPEN_DEG[3:]]
+    three_and_thumb = [THUMB_OUT, OPEN_DEG[1], CURLED, *OPEN_DEG[3:]]
     file, options = tmp_path / "mine.npz", ["--fps", 3, "--intrinsics", ",".join(map(str, CAMERA))]
-    for name, angles in (("=spider", three_and_thumb), ("one", POSES["point"])):
-        np.save(tmp_path / "pose.npy", [PosedScene(angles).render(t)[1] for t in (0, 1, 2)])
+    for name, angles in (("=spider", three_and_thumb), ("one", GESTURES["point"])):
+        np.save(tmp_path / "pose.npy", [held(angles).render(t)[1] for t in (0, 1, 2)])
         printed = succeed("teach", name, tmp_path / "pose.npy", "-o", file, *options)
     assert printed.endswith("=spider, one\n")
     assert "too like 'one'" in refusal("teach", "two", tmp_path / "pose.npy", "-o", file, *options)
     with Tracker(file, backend="cpu", intrinsics=CAMERA) as tracker:
-        for angles, name in ((three_and_thumb, "=spider"), (POSES["victory"], "victory")):
+        for angles, name in ((three_and_thumb, "=spider"), (GESTURES["victory"], "victory")):
             tracker.reset()
-            [*_, last] = [tracker.process(PosedScene(angles).render(1.5)[1]) for _ in range(6)]
+            [*_, last] = [tracker.process(held(angles).render(1.5)[1]) for _ in range(6)]
             assert last.hands[0].gesture == name
 
 
@@ -203,6 +209,14 @@ def test_osc_gets_joints_and_events(serve, endpoint):
     assert "PORT" in refusal("osc", "99999")
 
 
+def test_osc_does_not_mix_the_hands_of_two_streams(serve, endpoint):
+    serve("generated-depth:", "generated:", "--speed", 0.2)
+    with socket.socket(type=socket.SOCK_DGRAM) as receiver:
+        receiver.bind(("127.0.0.1", 0))
+        line = refusal("osc", receiver.getsockname()[1], "--connect", endpoint)
+    assert "--stream one of generated, generated-depth" in line
+
+
 def test_contact_comes_from_the_picture(data):
     def mean_contact(name):
         with Tracker(backend="cpu") as tracker:
@@ -210,4 +224,13 @@ def test_contact_comes_from_the_picture(data):
             bodies = [json.dumps(tracker.process(frame).to_dict()) for _, frame in frames]
         return np.mean([hand["contact"] for body in bodies for hand in json.loads(body)["hands"]])
 
-    assert mean_contact("chores/sweeping.mp4") > 0.5 > mean_contact("signing/yes.mkv")
+    assert mean_contact("chores/sweeping.mp4") > 0.65
+    assert mean_contact("signing/yes.mkv") < 0.35
+
+
+def test_a_panned_picture_of_free_hands_is_not_contact(scene):
+    picture = scene.color(0.0)[0]
+    with Tracker(backend="cpu") as tracker:
+        results = [tracker.process(np.roll(picture, 3 * step, axis=1)) for step in range(-10, 10)]
+    contacts = [hand.contact for result in results for hand in result.hands]
+    assert len(contacts) == 40 and max(contacts) < 0.35

@@ -141,12 +141,13 @@ class Pipeline:
         hands = [hand for hand in hands if hand.confidence >= (self._options.min_confidence or 0)]
         view = None if frame.color is None else self._judge.view
         # A camera that faces you has its left on your right, unless its picture is mirrored.
-        right = -1 if (view == "facing") != self._options.mirrored else 1
+        known = view or self._options.view  # depth alone cannot tell the view
+        right = -1 if (known == "facing") != self._options.mirrored else 1
         to_user = framing.turn[:2, :2].T * (right, 1)
         if frame.still:
             events = self.events.finish()
         else:
-            events = self.events.follow(hands, frame.index, frame.time_s, to_user, view == "worn")
+            events = self.events.follow(hands, frame.index, frame.time_s, to_user, known == "worn")
         return Result(
             frame.index,
             frame.time_s,

@@ -1,5 +1,6 @@
 """Steadies each hand's gesture, and turns changes over time into events."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -10,7 +11,10 @@ from handwire_kernels.arrays import F64
 
 # A state starts above the first level and ends below the second, so that it cannot flicker.
 LEVELS = {"pinch": (0.85, 0.6), "grab": (0.8, 0.6), "contact": (0.65, 0.35)}
+FIST_GRAB = 0.65
+FIST_REACH = 1.1  # from the wrist to the index finger's tip, in lengths of the palm
 GESTURE_START_S, GESTURE_END_S = 0.12, 0.09  # for which a pose must be held, or be gone
+WORN_GESTURE_START_S = 0.19  # a wearer's hands pass through named poses as they work
 MAX_GESTURE_SPEED = 0.3  # metres a second: a hand on its way somewhere passes through many poses
 MAX_ABSENCE_S = 0.5
 
@@ -28,22 +32,20 @@ class _HandState:
 
     def advance(self, hand: Hand, time_s: float, to_user: F64, is_worn: bool) -> Iterator[Change]:
         self.seen_s = time_s
-        for state, (start, end) in LEVELS.items():
+        for state, (_, end) in LEVELS.items():
             if (level := getattr(hand, state)) is None:
                 continue  # joints that are lost for a moment end nothing
-            # In a fist the thumb lies on the index finger too.
-            is_fist = state == "pinch" and (hand.grab or 0) > LEVELS["grab"][0]
-            if state not in self._states and level > start and not is_fist:
+            if state not in self._states and starts(state, hand):
                 self._states.add(state)
                 yield f"{state}_start", None
             elif state in self._states and level < end:
                 self._states.remove(state)
                 yield f"{state}_end", None
-        yield from self._follow_gesture(hand, time_s)
+        yield from self._follow_gesture(hand, time_s, is_worn)
         if direction := self._swipes.follow(hand, time_s, to_user, is_worn, self.gesture):
             yield "swipe", direction
 
-    def _follow_gesture(self, hand: Hand, time_s: float) -> Iterator[Change]:
+    def _follow_gesture(self, hand: Hand, time_s: float, is_worn: bool) -> Iterator[Change]:
         if hand.gesture == self.gesture:
             self._confirmed_s = time_s
         if hand.gesture != self._candidate or _speed(hand) > MAX_GESTURE_SPEED:
@@ -51,13 +53,32 @@ class _HandState:
         if self.gesture and time_s - self._confirmed_s >= GESTURE_END_S:
             yield "gesture_end", self.gesture
             self.gesture = None
-        if hand.gesture and not self.gesture and time_s - self._candidate_s >= GESTURE_START_S:
+        hold_s = WORN_GESTURE_START_S if is_worn else GESTURE_START_S
+        if hand.gesture and not self.gesture and time_s - self._candidate_s >= hold_s:
             self.gesture, self._confirmed_s = hand.gesture, time_s
             yield "gesture_start", self.gesture
 
     def leave(self) -> list[Change]:
         ends: list[Change] = [(f"{state}_end", None) for state in sorted(self._states)]
         return [*ends, *[("gesture_end", self.gesture)] * bool(self.gesture), ("leave", None)]
+
+
+def starts(state: str, hand: Hand) -> bool:
+    """Tell whether the hand is as it must be for that state of LEVELS to start."""
+    is_high = (getattr(hand, state) or 0) > LEVELS[state][0]
+    if state == "pinch":  # in a fist the thumb lies on the index finger too
+        return is_high and not _is_fist(hand)
+    return is_high or (state == "grab" and _is_fist(hand))
+
+
+def _is_fist(hand: Hand) -> bool:
+    """Many people pinch with three fingers curled, so the index finger decides."""
+    if hand.joints is None or hand.angles is None:  # only MediaPipe's 21 joints have angles
+        return (hand.grab or 0) > LEVELS["grab"][0]
+    if (hand.grab or 0) < FIST_GRAB:
+        return False
+    wrist, tip, middle, ring = hand.joints[[0, 8, 9, 13]]
+    return math.dist(wrist, tip) < FIST_REACH * math.dist(wrist, (middle + ring) / 2)
 
 
 def _speed(hand: Hand) -> float:

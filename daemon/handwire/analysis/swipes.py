@@ -3,6 +3,7 @@
 import math
 from collections import deque
 
+from handwire.estimators.actions.estimator import is_at_work
 from handwire.result import Hand
 from handwire_kernels.arrays import F64
 
@@ -10,7 +11,7 @@ WINDOW_S = 0.35
 MIN_LENGTH_M = 0.16
 MAX_SLANT = 0.5  # sideways over forwards
 MIN_STRAIGHTNESS = 0.9
-MAX_GRAB, MAX_CONTACT = 0.3, 0.5
+MAX_GRAB = 0.3
 ARRIVING_S = 0.4  # a hand that comes into view is not swiping
 RETURNING_S = 0.7  # nor is one that comes back from a swipe
 SHOWN_WITHIN_S = 0.6
@@ -28,7 +29,7 @@ class Swipes:
         """Return the direction of a swipe that this frame completes."""
         if gesture == "open_palm":
             self._shown_s = time_s
-        is_free = (hand.grab or 0) < MAX_GRAB and (hand.contact or 0) < MAX_CONTACT
+        is_free = (hand.grab or 0) < MAX_GRAB and not is_at_work(hand.contact, is_worn)
         if not hand.palm or not is_free or time_s < self._ready_s:
             self._path.clear()
             return None

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from handwire.errors import HandwireError, require
+from handwire.estimators.actions.contact import PIXELS
 from handwire.estimators.actions.shapes import FEATURES
 from handwire.estimators.arrays import Archive, text_array
 from handwire_kernels.arrays import F32
@@ -26,7 +27,6 @@ SHAPES = (
     "call",
     "horns",
 )
-CONTACT_PIXELS = 112
 MAX_TAUGHT, MAX_NAME_LENGTH = 100, 40
 EXAMPLES_A_GESTURE = 12
 
@@ -35,7 +35,7 @@ EXAMPLES_A_GESTURE = 12
 class ActionModel:
     KIND: ClassVar[str] = "actions"
 
-    contact: Network  # from an RGB crop to log odds
+    contact: Network  # from an RGB `grip_crop` to log odds
     # Two dense layers from `shape_features` to SHAPES. The last row of each holds its biases.
     hidden: F32
     output: F32
@@ -54,7 +54,7 @@ class ActionModel:
     def from_archive(cls, archive: Archive) -> Self:
         contact = archive.network("contact")
         try:
-            answer = contact.map_shapes(CONTACT_PIXELS, CONTACT_PIXELS)[contact.outputs[0]]
+            answer = contact.map_shapes(PIXELS, PIXELS)[contact.outputs[0]]
         except NetworkError as error:
             raise HandwireError(f"contact: {error}") from error
         require((contact.input_channels, answer) == (3, (1, 1, 1)), "contact has the wrong shape")

@@ -8,7 +8,6 @@ from handwire_kernels.arrays import Array
 from handwire_kernels.network_layout import (
     CONVOLUTION,
     DEPTHWISE,
-    GLOBAL_MEAN,
     LINEAR,
     RELU6,
     Layer,
@@ -21,7 +20,7 @@ MEAN, SPREAD = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
 
 
 def starting_network() -> Network:
-    """Return the blocks with batch norm folded in, a global mean, and one random output."""
+    """Return the blocks with batch norm folded in, and then a random map with one channel."""
     stored = load_file(hf_hub_download(NAME, "model.safetensors"))
     layers: list[Layer] = []
     weights: list[Array] = []
@@ -51,7 +50,7 @@ def starting_network() -> Network:
             add(f"{block}.conv_pwl", f"{block}.bn3", is_last=True, added=source if index else 0)
     add("blocks.5.0.conv_pw", "blocks.5.0.bn1")
     channels = layers[-1].channels
-    layers += [Layer(GLOBAL_MEAN, len(layers), channels), Layer(CONVOLUTION, len(layers) + 1, 1)]
+    layers.append(Layer(CONVOLUTION, len(layers), 1))
     weights.append(np.random.default_rng(0).normal(0, 0.1, channels + 1))
     return Network(
         tuple(layers), np.concatenate(weights).astype(np.float32), (len(layers),)
