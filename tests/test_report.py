@@ -112,6 +112,9 @@ def test_each_file_counts_once_under_a_name_of_its_own(tmp_path):
         "tuesday/GX010001.jsonl": 3,
         "": 5,
     }
+    (tmp_path / "card/DCIM").mkdir(parents=True)
+    write_results(tmp_path / "card/DCIM/a.jsonl", 1)
+    assert "such as card/DCIM" in refusal("report", "card", "--out", "out", cwd=tmp_path)
     write_results(tmp_path / "tuesday/GX020001.jsonl.partial", 1)
     assert "unfinished" in refusal("report", *inputs, "--out", "out", cwd=tmp_path)
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from handwire.batch.job import PARTIAL, SUFFIXES, origin_of
-from handwire.errors import require
+from handwire.errors import HandwireError, require
 from handwire.sources.address import locate
-from handwire.sources.folders import sources_in
+from handwire.sources.folders import FOOTAGE_SUFFIXES, sources_in
 
 LINES = SUFFIXES["lines"]
 RESULT_SUFFIXES = (LINES, ".mcap")
@@ -28,6 +28,7 @@ def _expanded(given: str) -> Iterator[str]:
     if not (folder := Path(given)).is_dir():
         yield given
         return
+    _check_depth(folder)
     lines = sorted(folder.glob(f"[!.]*{LINES}"))
     yield from map(str, lines)
     done = {each.stem for each in lines}
@@ -41,3 +42,12 @@ def _expanded(given: str) -> Iterator[str]:
         is_done = source == given or Path(source).stem in done or Path(source).name in exports
         if not (lines and is_done):
             yield source
+
+
+def _check_depth(folder: Path) -> None:
+    """Subfolders are not searched: one may hold videos, and another the same videos' results."""
+    if any(each.is_file() for each in folder.glob("[!.]*")):
+        return
+    for path in folder.rglob("[!.]*"):
+        if path.suffix.lower() in {LINES, *FOOTAGE_SUFFIXES}:
+            raise HandwireError(f"{folder} holds only folders: name each, such as {path.parent}")
