@@ -185,8 +185,10 @@ def test_two_tabs_calibrate_their_own_streams_and_a_mirror_is_obeyed(
     serve("--config", tmp_path / "s.toml")
     address = view()
     page.goto(address)
+    expect(page.locator("#mirror")).to_be_checked()
+    page.uncheck("#mirror")  # so strokes have to be turned back
     page.click("#calibrate")
-    paint(page, labels, sides=("right", "left"))
+    paint(page, labels[:, ::-1], sides=("right", "left"))
     with closing(browser.new_page()) as other:
         other.goto(address)
         other.select_option("#streams", "wall")

@@ -3,7 +3,7 @@
 import { bytesOf } from "./handwire.js";
 
 const $ = (id) => document.getElementById(id);
-const LOGGED = 6;
+const LOGGED = 4;
 const COUNTDOWN_S = 3;
 
 export function logEvent({ type, side, name }) {

@@ -11,6 +11,7 @@ export class Attempt {
   progress = ["", 0, 0]; // stage, done, total
   view = "strokes"; // or "before" or "after"
   frozen = null; // its id at the viewer, its picture, and the result of the model then in use
+  turn = new DOMMatrix(); // of the picture as the page showed it, which a frozen frame keeps
   strokes = [];
   learnt = null; // the model's file, the frozen frame that it was learnt on, and its result there
   #onChange;
@@ -52,7 +53,7 @@ export class Attempt {
       await new Promise((resolve) => setTimeout(resolve, READY_MS));
       const answer = await (await this.#post("freeze")).json();
       const result = toResult(answer.result);
-      this.frozen = { id: answer.id, result, picture: await createImageBitmap(result.color) };
+      this.frozen = { id: answer.id, result, turn: this.turn, picture: await createImageBitmap(result.color) };
       this.strokes = [];
       this.view = "strokes";
     });

@@ -30,7 +30,7 @@ export class Calibration {
     $("canvas").onpointerdown = (event) => this.#beginStroke(event);
     $("canvas").onpointermove = (event) => {
       if ($("canvas").hasPointerCapture(event.pointerId)) {
-        this.#attempt.edit((strokes) => strokes.at(-1).points.push(placeOf(event)));
+        this.#attempt.edit((strokes) => strokes.at(-1).points.push(placeOf(event, this.#attempt.frozen)));
       }
     };
     addEventListener("beforeunload", (event) => {
@@ -57,9 +57,9 @@ export class Calibration {
   }
 
   /** Until the picture freezes, it shows the user where their hands are. */
-  showLive(result, picture) {
+  showLive(result, picture, turn) {
     if (this.#attempt?.phase === "freezing" && this.#attempt.stream === result.stream) {
-      begin($("canvas"), result, picture);
+      begin($("canvas"), result, picture, (this.#attempt.turn = turn));
     }
   }
 
@@ -69,14 +69,14 @@ export class Calibration {
     if (attempt.shown.frozen !== attempt.frozen) return attempt.show("strokes");
     $("canvas").setPointerCapture(event.pointerId);
     const label = $("brushes").querySelector(":checked").value;
-    attempt.edit((strokes) => strokes.push({ label, width: BRUSH, points: [placeOf(event)] }));
+    attempt.edit((strokes) => strokes.push({ label, width: BRUSH, points: [placeOf(event, attempt.frozen)] }));
   }
 
   #render() {
     this.#renderControls();
     const { frozen, result, strokes } = this.#attempt.shown;
     if (!frozen) return void begin($("canvas"), { width: 16, height: 9 });
-    const pen = begin($("canvas"), frozen.result, frozen.picture);
+    const pen = begin($("canvas"), frozen.result, frozen.picture, frozen.turn);
     if (result) {
       drawMasks(pen, result);
       drawLabels(pen, result);
@@ -117,8 +117,10 @@ export class Calibration {
   }
 }
 
-function placeOf(event) {
+/** Where the pointer is, in shares of the source's width and height. */
+function placeOf(event, { turn }) {
   const { left, top, width, height } = $("canvas").getBoundingClientRect();
-  const shares = [(event.clientX - left) / width, (event.clientY - top) / height];
-  return shares.map((share) => Math.min(Math.max(share, 0), 1));
+  const shown = { x: (event.clientX - left) / width - 0.5, y: (event.clientY - top) / height - 0.5 };
+  const { x, y } = turn.inverse().transformPoint(shown);
+  return [x, y].map((share) => Math.min(Math.max(share + 0.5, 0), 1));
 }

@@ -15,15 +15,20 @@ const observer = new ResizeObserver((entries) => {
 /** For a canvas whose size the page's layout sets. */
 export const fitToLayout = (canvas) => observer.observe(canvas);
 
-/** Clears the canvas to the picture, and returns a pen that works in the source's pixels. */
-export function begin(canvas, { width, height }, picture, isFlipped = false) {
+/**
+ * Clears the canvas to the picture, and returns a pen that works in the source's pixels.
+ * `turn` is a DOMMatrix that makes the picture upright, and may mirror it.
+ */
+export function begin(canvas, { width, height }, picture, turn = new DOMMatrix()) {
   // As many pixels as are shown: more would cost time, and fewer would blur the lines.
   const [across, down] = boxes.get(canvas) ?? [UNPLACED_PIXELS, UNPLACED_PIXELS];
-  const scale = Math.min(across / width, down / height);
-  const size = [width, height].map((side) => Math.max(Math.round(side * scale), 1));
+  const shown = Math.abs(turn.a) > 0.5 ? [width, height] : [height, width];
+  const scale = Math.min(across / shown[0], down / shown[1]);
+  const size = shown.map((side) => Math.max(Math.round(side * scale), 1));
   if (canvas.width !== size[0] || canvas.height !== size[1]) [canvas.width, canvas.height] = size;
   const pen = canvas.getContext("2d", { alpha: false });
-  pen.setTransform(isFlipped ? -scale : scale, 0, 0, scale, isFlipped ? size[0] : 0, 0);
+  const toMiddle = new DOMMatrix().translate(size[0] / 2, size[1] / 2).scale(scale);
+  pen.setTransform(toMiddle.multiply(turn).translate(-width / 2, -height / 2));
   pen.lineCap = pen.lineJoin = "round";
   pen.fillStyle = "#090b0f";
   if (picture) pen.drawImage(picture, 0, 0, width, height);
@@ -56,19 +61,28 @@ export function drawMasks(pen, result) {
 /** The side is written as well as coloured. */
 export function drawLabels(pen, result) {
   const toCanvas = pen.getTransform();
-  // At least 12 CSS pixels high, and never mirrored.
-  const unit = Math.max(pen.canvas.width / 640, 1.2 * devicePixelRatio);
+  // At least 13 CSS pixels high, however far the page shrinks the canvas, and never mirrored.
+  const { width, height, clientWidth, clientHeight } = pen.canvas;
+  const shrinking = Math.max(width / (clientWidth || width), height / (clientHeight || height));
+  const unit = Math.max(width / 640, 1.3 * shrinking);
   pen.save();
   pen.resetTransform();
   pen.font = `600 ${10 * unit}px system-ui, sans-serif`;
   pen.textAlign = "center";
   pen.textBaseline = "middle";
+  const placed = [];
   for (const hand of result.hands) {
     const text = [hand.side === "left" ? "Left" : "Right", hand.gesture].filter(Boolean).join(" · ");
     const half = pen.measureText(text).width / 2 + 8 * unit;
-    const top = toCanvas.transformPoint({ x: hand.centre[0], y: hand.box[1] });
-    const x = Math.min(Math.max(top.x, half), pen.canvas.width - half);
-    const y = Math.max(top.y - 14 * unit, 11 * unit);
+    const [left, top, wide, high] = hand.box;
+    const places = [hand.centre, [left, top], [left + wide, top + high]];
+    const [centre, ...corners] = places.map(([x, y]) => toCanvas.transformPoint({ x, y }));
+    const x = Math.min(Math.max(centre.x, half), width - half);
+    let y = Math.max(Math.min(corners[0].y, corners[1].y) - 14 * unit, 11 * unit);
+    // The labels of hands that are close together go one below the other.
+    const covers = (other) => Math.abs(other.x - x) < other.half + half && Math.abs(other.y - y) < 17 * unit;
+    while (placed.some(covers)) y += 2 * unit;
+    placed.push({ x, y, half });
     pen.fillStyle = COLORS[hand.side];
     pen.beginPath();
     pen.roundRect(x - half, y - 8 * unit, 2 * half, 16 * unit, 8 * unit);

@@ -24,6 +24,9 @@
  * @property {"color" | "depth" | "both"} [joints_from]
  * @property {string} [gesture]
  * @property {number} [contact]
+ * @property {number[]} [angles]
+ * @property {number[]} [wrist_pose]
+ * @property {Vector[]} [world_joints]
  *
  * @typedef {object} HandEvent docs/events.md lists the types.
  * @property {string} type
@@ -39,6 +42,9 @@
  * @property {string} stream
  * @property {number} frame
  * @property {number} time
+ * @property {"file" | "unix" | "camera" | "pupil"} [clock]
+ * @property {number} [start_time]
+ * @property {number[][]} [camera_to_world]
  * @property {number} width
  * @property {number} height
  * @property {Hand[]} hands
@@ -55,6 +61,8 @@
  * @property {string} state
  * @property {string | null} error
  * @property {string} source
+ * @property {boolean} mirrored
+ * @property {number} rotate
  * @property {number} fps
  * @property {{p50: number, p90: number, p99: number} | null} latency_ms
  * @property {[number, number, number, number] | null} intrinsics

@@ -36,9 +36,12 @@ export class Space {
     }).observe(canvas);
   }
 
-  show(hands, bones, isFlipped = false) {
-    const flipped = (hand) => ({ ...hand, joints: hand.joints.map(([x, y, z]) => [-x, y, z]) });
-    this.#hands = hands.filter((hand) => hand.joints).map((hand) => (isFlipped ? flipped(hand) : hand));
+  /** `turn` is the picture's DOMMatrix, so that the hands lie as they do there. */
+  show(hands, bones, turn = new DOMMatrix()) {
+    const turned = ([x, y, z]) => [turn.a * x + turn.c * y, turn.b * x + turn.d * y, z];
+    this.#hands = hands
+      .filter((hand) => hand.joints)
+      .map((hand) => ({ ...hand, joints: hand.joints.map(turned) }));
     this.#bones = bones;
     this.#draw();
   }
@@ -58,7 +61,7 @@ export class Space {
     const count = this.#hands.length;
     const isWide = width > 0.8 * height;
     const cell = isWide ? [width / count, height] : [width, height / count];
-    const zoom = Math.min(...cell) / (2 * HAND_REACH_M);
+    const zoom = Math.min(...cell) / (2.4 * HAND_REACH_M);
     this.#hands.forEach((hand, index) => {
       const place = cell.map((side, axis) => side * (0.5 + index * (isWide === (axis === 0))));
       const middle = [0, 1, 2].map(

@@ -11,6 +11,7 @@ const $ = (id) => document.getElementById(id);
 const main = document.querySelector("main");
 const RATE_WINDOW_MS = 2000;
 const PATIENCE_MS = 5000; // with no hand found, before calibration is suggested
+const OWN_CAMERAS = ["webcam", "realsense"];
 const TROUBLES = {
   starting: ["Starting", "The first start compiles its kernels, which takes some seconds."],
   waiting: ["Waiting", "The service starts when enough programs have subscribed."],
@@ -128,18 +129,25 @@ function showFigures() {
     : "–";
 }
 
+/** People expect to see themselves as in a mirror, unless they have chosen otherwise. */
+function turnOf(result) {
+  const isMirrored = Boolean(stream?.mirrored);
+  const facesUser = result.view === "facing" && OWN_CAMERAS.includes(stream?.source);
+  $("mirror").checked = JSON.parse(sessionStorage[`mirror/${chosen}`] ?? null) ?? (facesUser || isMirrored);
+  return new DOMMatrix().scale($("mirror").checked === isMirrored ? 1 : -1, 1).rotate(stream?.rotate ?? 0);
+}
+
 function showResult(result, color, depth) {
   const shape = stream ?? { bones: [] };
   const isDepthOnly = main.classList.contains("depth");
-  // People expect to see themselves as in a mirror.
-  const isFlipped = result.view === "facing" && stream?.source === "webcam" && !stream.mirrored;
-  const pen = begin($("picture"), result, color ?? depth, isFlipped);
+  const turn = turnOf(result);
+  const pen = begin($("picture"), result, color ?? depth, turn);
   if (!isDepthOnly) drawMasks(pen, result);
   if (isDepthOnly || main.classList.contains("color")) drawSkeletons(pen, result, shape, 0.8);
-  else drawSkeletons(begin($("depth"), result, depth), result, shape, 1.4);
+  else drawSkeletons(begin($("depth"), result, depth, turn), result, shape, 1.4);
   drawLabels(pen, result);
-  space.show(result.hands, shape.bones, isFlipped);
-  calibration.showLive(result, color);
+  space.show(result.hands, shape.bones, turn);
+  calibration.showLive(result, color, turn);
   showHands(result);
   $("picture").dataset.frame = result.frame;
   if (result.hands.length) handsSeenAt = performance.now();
@@ -150,6 +158,7 @@ $("teach").onsubmit = (event) => {
   event.preventDefault();
   teach(chosen);
 };
+$("mirror").onchange = () => (sessionStorage[`mirror/${chosen}`] = $("mirror").checked);
 $("streams").onchange = () => follow($("streams").value);
 $("calibrate").onclick = $("advice-calibrate").onclick = () => calibration.open(chosen);
 [$("picture"), $("depth")].forEach(fitToLayout);
