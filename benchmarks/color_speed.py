@@ -2,6 +2,7 @@
 
 import itertools
 import tempfile
+import time
 from importlib.util import find_spec
 from types import SimpleNamespace
 
@@ -10,7 +11,7 @@ import numpy as np
 import tl2cgen
 import treelite
 
-from common import kitchen_pool, kitchen_video, table, times_ms
+from common import kitchen_pool, kitchen_video, table
 from handwire.estimators.forests.illumination import decaying_weights, hsv_histogram, nearest
 from handwire.estimators.forests.segmenter import Segmenter
 from handwire.estimators.forests.tables import tabulate
@@ -43,6 +44,17 @@ def load_in_nvforest(regressor):
 
     forest = nvforest.load_from_sklearn(regressor, device="gpu", precision="single")
     return SimpleNamespace(predict=lambda lab: forest.predict(lab).get())
+
+
+def cpu_ms(engine, frames):
+    """Each engine works on this thread alone, so other programs disturb this less than a clock."""
+    engine(frames[0])
+    times = []
+    for frame in frames:
+        started_s = time.thread_time()
+        engine(frame)
+        times.append(1000 * (time.thread_time() - started_s))
+    return times
 
 
 def main():
@@ -83,11 +95,11 @@ def main():
         engines["nvForest, on the GPU, host memory to host memory"] = (on_gpu, 10)
     times = {name: [] for name in engines}
     for turn, (name, (engine, step)) in itertools.product(range(ROUNDS), engines.items()):
-        times[name].extend(times_ms(engine, video[turn * step // ROUNDS :: step]))
+        times[name].extend(cpu_ms(engine, video[turn * step // ROUNDS :: step]))
 
     ours = np.mean(times["handwire"])
     rows = [(name, np.mean(ms), np.mean(ms) / ours) for name, ms in times.items()]
-    table(["Engine", "Mean ms a frame", "Times handwire's"], rows)
+    table(["Engine", "Mean CPU ms a frame", "Times handwire's"], rows)
     choices = np.array([choose(bgr) for bgr in video])
     error = max(
         np.abs(segmenter.probability(bgr).ravel() - 255 * sklearn(bgr)).max() for bgr in video[::60]

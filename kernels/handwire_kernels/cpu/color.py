@@ -1,13 +1,18 @@
 """Fused colour forests as two lookups a pixel. Twin of `cuda/color_tables.cu`."""
 
+from typing import Any
+
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
 
 from handwire_kernels.arrays import I32, U8, U16, U32, Bool
 from handwire_kernels.color_layout import FUSED_SHIFT, ColorTables
 from handwire_kernels.jit import jit
 
 COLORS = 1 << 24
-RUN = 64  # lightnesses fused together: one cache line
+RUN = 128  # lightnesses fused together: two cache lines
 CHUNK_PIXELS = 128
 # Fills what is not fused yet, so the hot loop needs no branch. It is a possible answer too, but
 # a rare one, and then costs only a second look.
@@ -45,6 +50,20 @@ class TableKernel:
         return probability
 
 
+def _load_word(_: Any, array: Any, offset: Any) -> Any:
+    """Read four bytes of a byte array as one number, at any offset. NumPy's views cannot."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), ir.IntType(32).as_pointer())
+        return builder.load(address, align=1)
+
+    return types.uint32(array, offset), build
+
+
+_word_at = intrinsic(_load_word)
+
+
 @jit
 def _forget(fused: U8, is_fused: Bool) -> None:
     eights = is_fused.view(np.uint64)
@@ -71,23 +90,17 @@ def _look_up(
     by_lab = fused.reshape(-1)
     run_length = fused.shape[1]  # LLVM would unroll a constant loop instead of vectorising it
     sums = np.empty(RUN, np.uint32)
-    whole_chunks = len(probability) // CHUNK_PIXELS
-    words = bgr[: whole_chunks * CHUNK_PIXELS * 3].view(np.uint32)
+    # A pixel is read with the byte after it, which the last one does not have.
+    whole_chunks = (len(probability) - 1) // CHUNK_PIXELS
     probability[whole_chunks * CHUNK_PIXELS :] = UNFUSED
     u32, u64 = np.uint32, np.uint64  # unsigned indices skip Numba's wrap-around test
     for start in range(0, len(probability), CHUNK_PIXELS):
         count = min(CHUNK_PIXELS, len(probability) - start)
-        if count == CHUNK_PIXELS:
-            for quad in range(start // 4, (start + CHUNK_PIXELS) // 4):  # 4 pixels in 3 words
-                x, y, z = words[u64(3 * quad)], words[u64(3 * quad + 1)], words[u64(3 * quad + 2)]
-                first = lab_of_bgr[u32(x & 0xFFFFFF)]
-                second = lab_of_bgr[u32((x >> 24 | y << 8) & 0xFFFFFF)]
-                third = lab_of_bgr[u32((y >> 16 | z << 16) & 0xFFFFFF)]
-                fourth = lab_of_bgr[u32(z >> 8)]
-                probability[u64(4 * quad)] = by_lab[first]
-                probability[u64(4 * quad + 1)] = by_lab[second]
-                probability[u64(4 * quad + 2)] = by_lab[third]
-                probability[u64(4 * quad + 3)] = by_lab[fourth]
+        if start < whole_chunks * CHUNK_PIXELS:
+            for eight in range(start // 8, (start + CHUNK_PIXELS) // 8):
+                for i in range(8):
+                    color = u32(_word_at(bgr, 24 * eight + 3 * i) & 0xFFFFFF)
+                    probability[u64(8 * eight + i)] = by_lab[lab_of_bgr[color]]
             any_unfused = False
             for i in range(CHUNK_PIXELS):
                 any_unfused |= probability[u64(start + i)] == UNFUSED
