@@ -28,11 +28,13 @@ from handwire_kernels.cuda import CudaBackend
 from handwire_kernels.cuda.color_walk import ForestKernel, TreeKernel
 from handwire_kernels.cuda.device import Buffer
 from pipeline_speed import cvar_frames
+from soak import received, service
 
 FUSED, POOL = 5, 20
 PIXELS = HD[0] * HD[1]
 THREADS = (1, 4)
-TARGET_MS, TARGET_SPEEDUP, TARGET_FRAMES, TARGET_POSES = 0.4, 5, 8_000, 100_000
+TARGET_SPEEDUP, TARGET_FRAMES, TARGET_POSES = 5, 8_000, 100_000
+MASKS_ALONE = {"estimate": "masks", "view": "worn"}
 
 
 def pinned_copy(backend, frames):
@@ -49,8 +51,9 @@ def single_frames(video, depths):
     calibrated = replace(shipped_model(ColorModel), is_calibrated=True)
     rows = []
     for name, options, frames, target in [
-        ("Colour, 720p", {}, video, f"{TARGET_MS} ms, {TARGET_SPEEDUP} times"),
-        ("Colour, 720p, calibrated", {"model": calibrated}, video, ""),
+        ("Everything, 720p", {}, video, ""),
+        ("Masks, 720p", MASKS_ALONE, video, f"{TARGET_SPEEDUP} times"),
+        ("Masks, 720p, calibrated", {"model": calibrated, **MASKS_ALONE}, video, ""),
         ("Depth, 320x240", {"intrinsics": CVAR_CAMERA}, depths, ""),
     ]:
         pinned = ms("cuda", options, frames, is_pinned=True)
@@ -60,6 +63,17 @@ def single_frames(video, depths):
         ["Median ms, frame to result", "Pinned", "Pageable", "CPU", "CPU over pinned", "Target"],
         rows,
     )
+
+
+def through_serve(video, duration_s):
+    """From a camera that plays from memory to a subscriber in this process."""
+    rows = []
+    for name, options, target_ms in (("Masks", MASKS_ALONE, 0.4), ("Everything", {}, 0.8)):
+        flags = [f"--{key}={value}" for key, value in options.items()]
+        with service(np.stack(video), 60, *flags, backend="cuda") as (process, endpoint):
+            latencies_ms, *_ = received(endpoint, process, duration_s)
+        rows.append((name, *np.percentile(latencies_ms, [50, 99]), target_ms))
+    table(["720p through `serve`", "p50 ms", "p99 ms", "Target"], rows)
 
 
 def color_work(backend, frames):
@@ -91,7 +105,7 @@ def upload_work(backend, frames):
 
 
 def rate(prepare, frames, threads, repeats):
-    """Items a second in all, with a back end on each thread."""
+    """Return the items that all threads do in a second. Each has its own back end."""
     ready = threading.Barrier(threads)
 
     def run(_):
@@ -223,6 +237,7 @@ def main():
         return
     with closing(CudaBackend()) as backend:
         print(f"\n{backend.hardware}")
+        through_serve(video, options.repeats / 4)
         single_frames(video, depths)
         batches(backend, video, depths, options.repeats)
         forests(backend, video, options.repeats)

@@ -29,12 +29,12 @@ def footage(size=HD):
 
 
 @contextmanager
-def service(images, fps, *options, streams=1, has_faults=False):
+def service(images, fps, *options, streams=1, has_faults=False, backend="cpu"):
     with tempfile.TemporaryDirectory() as folder:
         endpoint, sources = f"ipc://{folder}/hands.sock", [f"push:{i}" for i in range(streams)]
         np.save(f"{folder}/frames.npy", images)
         arguments = [f"{folder}/frames.npy", fps, int(has_faults), "serve", *sources, *options]
-        command = [*CAMERA, *map(str, arguments), "--bind", endpoint, "--backend", "cpu"]
+        command = [*CAMERA, *map(str, arguments), "--bind", endpoint, "--backend", backend]
         with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
             try:
                 yield psutil.Process(process.pid), endpoint

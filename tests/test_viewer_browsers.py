@@ -24,7 +24,8 @@ WATCH_LABELS = """() => {
         const { width, height, clientWidth, clientHeight } = picture;
         const zoom = Math.min(clientWidth / width, clientHeight / height);
         const pixels = zoom * parseFloat(pen.font.match(/[0-9.]+px/)[0]);
-        labels[text.split(" ")[0]] = { x: x / width, pixels, isPlain: pen.getTransform().isIdentity };
+        const isPlain = pen.getTransform().isIdentity;
+        labels[text.split(" ")[0]] = { x: x / width, pixels, isPlain };
         draw(text, x, y);
     };
 }"""

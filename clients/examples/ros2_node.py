@@ -1,6 +1,6 @@
 """Publishes the hands' joint angles and wrist frames to ROS 2. Usage: ros2_node.py [ENDPOINT]
 
-It has not been run under a real ROS 2.
+docs/export.md says what has been run under a real ROS 2.
 """
 
 import sys
