@@ -63,7 +63,7 @@ class Frame:
 
     @property
     def images(self) -> dict[str, Array]:
-        """Those that it has, by field name."""
+        """The images that it has, by field name."""
         images = {"color": self.color, "depth_mm": self.depth_mm}
         return {name: image for name, image in images.items() if image is not None}
 
@@ -87,7 +87,7 @@ class Frame:
         return replace(self, index=index)
 
     def to_body(self) -> dict[str, Any]:
-        """The body of a `frames` message. It is valid while this frame is."""
+        """Return the body of a `frames` message, which shares this frame's memory."""
         camera = self.intrinsics and list(self.intrinsics)
         header: dict[str, Any] = {
             "frame": self.index,

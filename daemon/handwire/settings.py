@@ -46,7 +46,7 @@ class Tracking(Settings):
     width: int | None = None
 
     def tracker(self, models: "Sequence[Model] | None" = None) -> "Tracker":
-        """`models` stand in for the files."""
+        """Return a new tracker. `models`, if given, are used in place of the model files."""
         from handwire.tracker import Tracker
 
         options = self.model_dump(include=set(Tracking.model_fields) - {"model"})

@@ -75,7 +75,10 @@ class Tracker:
         return result
 
     def process(self, frame: Frame | Array, time_s: float | None = None) -> Result:
-        """A bare array counts as the next frame of a video. `time_s` replaces a frame's time."""
+        """Return the hands in a frame.
+
+        A bare array counts as the next frame of a video. `time_s` replaces a frame's time.
+        """
         if not isinstance(frame, Frame):
             frame = self._next_frame(frame)
         if time_s is not None:

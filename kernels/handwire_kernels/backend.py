@@ -50,7 +50,7 @@ class NetworkKernel(Protocol):
 
 class MaskKernel(Protocol):
     def segment(self, frames: Sequence[U8]) -> Iterator[MaskMaps]:
-        """Maps for each of some (h, w, 3) frames of one size. Each is valid until the next.
+        """Yield the maps of each (h, w, 3) frame, all of one size. Each is valid until the next.
 
         The frames must not change until the iterator ends, and only one iterator may be in use.
         """
@@ -76,7 +76,7 @@ class Backend(Protocol):
     hardware: str
 
     def frame_memory(self, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
-        """An uninitialised array that kernels read with no extra copy: pinned, for a GPU.
+        """Return an empty array that kernels read with no extra copy. For a GPU it is pinned.
 
         Any thread may fill or drop it. It is freed with its last reference, and outlives `close`.
         """
@@ -89,9 +89,9 @@ class Backend(Protocol):
     def network(self, network: Network) -> NetworkKernel: ...
 
     def mask_kernel(self, network: Network, pool: ForestPool | None) -> MaskKernel:
-        """The `pool`, if any, gives the network its hint."""
+        """Return a kernel for this mask network. The `pool`, if any, gives the network its hint."""
 
     def depth_kernel(self) -> DepthKernel: ...
 
     def close(self) -> None:
-        """Never raises, after a fault too."""
+        """Free what the kernels hold. It never raises, even after a fault."""

@@ -74,7 +74,10 @@ class Client:
             threading.Thread(target=self._keep_sweeping, daemon=True).start()
 
     def receive(self, timeout_s: float | None = None) -> Result:
-        """Raises `TimeoutError`; at the end `EOFError`, or `ServiceError` if a source failed.
+        """Return the next result.
+
+        Raises `TimeoutError` if none comes, `EOFError` at the end, and `ServiceError` if a source
+        failed.
 
         Raises `PermissionError` if a service refuses the keys.
         """
@@ -143,7 +146,7 @@ class Client:
             return taken
 
     def states(self) -> dict[str, str]:
-        """Each stream's state by name. A service that is gone has no streams."""
+        """Return each stream's state by name. A service that is gone has no streams."""
         with self._lock:
             while not self._ready and self._read(0):
                 pass
@@ -236,7 +239,7 @@ class Client:
         self._swept_s = time.monotonic()
 
     def _keep_sweeping(self) -> None:
-        """A full ZeroMQ queue keeps its oldest messages, so it must never fill."""
+        """Keep reading, since a ZeroMQ queue that fills up drops its newest messages."""
         while not self._closed.wait(STEP_S):
             with self._lock:
                 if not self._closed.is_set():

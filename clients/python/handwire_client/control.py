@@ -28,16 +28,16 @@ class Control(Requester):
         self._timeout_s = timeout_s
 
     def status(self) -> dict[str, Any]:
-        """What a heartbeat holds."""
+        """Return the service's state, as a heartbeat gives it."""
         status: dict[str, Any] = self._command("status", self._timeout_s)
         return status
 
     def streams(self) -> dict[str, dict[str, Any]]:
-        """Each stream's description and figures, by name."""
+        """Return each stream's description and figures, by name."""
         return dict(self.status()["streams"])
 
     def swap_model(self, path: str | PathLike[str], stream: str | None = None) -> None:
-        """The service reads the file. With no `stream`, all that can use the model get it."""
+        """Have the service load a model file, for one stream or for all that can use it."""
         self._command("swap_model", CHANGE_S, path=str(Path(path).absolute()), stream=stream)
 
     def restore_model(self, kind: str | None = None, stream: str | None = None) -> None:

@@ -13,7 +13,7 @@ THIS_MACHINE = ("localhost", "*", "0.0.0.0")
 
 
 def private_folder() -> Path:
-    """A folder that only this user can enter, made if need be."""
+    """Return a folder that only this user can enter, and make it if need be."""
     runtime = os.environ.get("XDG_RUNTIME_DIR")
     folder = Path(runtime, "handwire") if runtime else Path(f"/tmp/handwire-{os.getuid()}")
     folder.mkdir(mode=0o700, exist_ok=True)
@@ -28,7 +28,7 @@ def default_endpoint() -> str:
 
 
 def control_endpoint(endpoint: str, *, has_keys: bool = False) -> str:
-    """Only keys can guard a port, so without them control is always a private socket."""
+    """Return the address for control. Without keys to guard a port, it is a private socket."""
     if has_keys and (tcp := TCP.fullmatch(endpoint)):
         return f"tcp://{tcp['host']}:{int(tcp['port']) + 1}"
     return _companion(endpoint, "control")

@@ -51,7 +51,7 @@ class Feed:
         self._sessions: dict[str, str] = {}  # in which each stream's last frame came, if known
 
     def take(self, message: Message) -> Iterator[Bundle]:
-        """The frames that this message completes."""
+        """Yield the frames that this message completes."""
         kind, body = message
         stream = body["stream"]
         if kind == protocol.STATUS:
@@ -90,7 +90,10 @@ class Feed:
         return Bundle(stream, frame, run)
 
     def _close(self, streams: list[str]) -> Iterator[Bundle]:
-        """A frame that lost a part counts as missed: who asks for masks always gets them."""
+        """Yield these streams' open frames.
+
+        One that lost a part is left out, and counts as missed.
+        """
         needed = set(self._due_kinds(if_unknown=False))
         for stream in streams:
             bundle = self._open.pop(stream, None)

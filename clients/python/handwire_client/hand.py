@@ -60,7 +60,7 @@ def _numbers(columns: Iterable[str]) -> Coding:
 
 def _points(axes: str, decimals: int, dtype: DTypeLike = float, column: str = "") -> Coding:
     def decode(rows: list[list[Any]]) -> NDArray[Any]:
-        """Twice as fast as `np.array` on nested lists."""
+        """Convert nested lists, twice as fast as `np.array` does."""
         flat = np.fromiter(chain.from_iterable(rows), dtype, len(axes) * len(rows))
         return flat.reshape(-1, len(axes))
 

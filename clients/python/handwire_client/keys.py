@@ -22,7 +22,7 @@ class Keys:
 
 
 def read_key_file(path: str | PathLike[str]) -> tuple[bytes, bytes | None]:
-    """The public key, and the secret one if the file holds it."""
+    """Return the public key, and the secret one if the file holds it."""
     problem = OSError(f"{path}: missing, or not a key file; `handwire keygen` makes them")
     try:
         public, secret = load_certificate(path)

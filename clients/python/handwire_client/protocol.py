@@ -49,7 +49,7 @@ class Message(NamedTuple):
 
 
 def topic(kind: str, stream: str = "") -> bytes:
-    """The closing slash keeps a subscription to `cam` from matching `camera`."""
+    """Return a topic. Its closing slash keeps a subscription to `cam` from matching `camera`."""
     return (f"{kind}/{stream}/" if stream else f"{kind}/").encode()
 
 
@@ -79,7 +79,7 @@ def encode_mask(mask: NDArray[np.uint8]) -> dict[str, Any]:
 
 
 def decode_mask(body: dict[str, Any]) -> NDArray[np.uint8]:
-    """(height, width): 0 background, 1 left, 2 right."""
+    """Return a (height, width) array: 0 background, 1 left, 2 right."""
     values = np.frombuffer(body["values"], np.uint8)
     lengths = np.frombuffer(body["lengths"], "<u4")
     return np.repeat(values, lengths).reshape(body["height"], body["width"])
@@ -88,7 +88,7 @@ def decode_mask(body: dict[str, Any]) -> NDArray[np.uint8]:
 def encode_images(
     color: NDArray[np.uint8] | None, depth_mm: NDArray[np.uint16] | None
 ) -> dict[str, Any]:
-    """The values are views: pack them before the arrays change."""
+    """Return the images' keys of a message. They are views: pack them before the arrays change."""
     body: dict[str, Any] = {"color": None, "depth": None}
     for key, image in (("color", color), ("depth", depth_mm)):
         if image is not None:
@@ -100,7 +100,7 @@ def encode_images(
 def decode_images(
     body: dict[str, Any],
 ) -> tuple[NDArray[np.uint8] | None, NDArray[np.uint16] | None]:
-    """BGR colour and depth in mm, as read-only arrays."""
+    """Return BGR colour and depth in mm, as read-only arrays."""
     shape, color, depth = (body["height"], body["width"]), body.get("color"), body.get("depth")
     return (
         np.frombuffer(color, np.uint8).reshape(*shape, 3) if color else None,

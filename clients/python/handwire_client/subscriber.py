@@ -44,13 +44,13 @@ class Subscriber(Connection):
                 self.socket.subscribe(protocol.topic(kind, stream))
 
     def receive(self, timeout_s: float | None = None) -> Message:
-        """Raises `TimeoutError`, or `PermissionError` if the service refuses the keys."""
+        """Return the next message. Raises `TimeoutError`, or `PermissionError` for refused keys."""
         if not int(self.socket.events) & zmq.POLLIN and not self._await(zmq.POLLIN, timeout_s):
             raise TimeoutError(f"nothing from {self.endpoint} in {timeout_s} s")
         return protocol.decode(self.socket.recv_multipart())
 
     def __iter__(self) -> Iterator[Message]:
-        """Every message, up to and including the service's last."""
+        """Yield every message, up to and including the service's last."""
         while True:
             message = self.receive()
             yield message

@@ -47,7 +47,7 @@ class Outputs:
 
     @contextmanager
     def opened(self) -> Iterator[None]:
-        """Only the lines outlast a failure, since a later run can go on from them."""
+        """Open the outputs. After a failure only the lines are kept, for a later run to resume."""
         try:
             with ExitStack() as self._files:
                 self._lines, *self._contours = (

@@ -17,7 +17,7 @@ from handwire.sources.folders import sources_in
 def plan(
     sources: Sequence[str], flags: dict[str, Any], out: Path, outputs: Sequence[str]
 ) -> list[Job]:
-    """A source keeps the name that it had before. A new one gets a name that no other has."""
+    """Return a job for each source, under its earlier name or else one that no other has."""
     ledgers = sorted((out / STATE_FOLDER).glob(f"*{ledger.SUFFIX}"))
     name_of = {ledger.Ledger.read(path).origin: path.stem for path in ledgers}
     taken = {path.stem.casefold() for path in ledgers}

@@ -78,7 +78,7 @@ def _failure(job: Job, error: Exception) -> Outcome:
 
 
 def on_cluster(jobs: Sequence[Job], scheduler: str) -> Iterator[Outcome]:
-    """The workers must see the sources, the models and the output folder at the same paths."""
+    """Run the jobs on Dask workers, which must see every file at the same path as we do."""
     try:
         import distributed
     except ImportError as error:
@@ -102,7 +102,7 @@ def on_cluster(jobs: Sequence[Job], scheduler: str) -> Iterator[Outcome]:
 
 
 def _has_appeared(job: Job) -> bool:
-    """Listing the folder makes a network file system look again."""
+    """Tell whether the results are there. Listing makes a network file system look again."""
     return job.out.is_dir() and job.file("lines") in job.out.iterdir()
 
 
@@ -124,7 +124,7 @@ def _do_on_cluster(job: Job) -> Outcome:
 
 
 def watch_progress(job: Job, progress: Progress, stop: threading.Event) -> None:
-    """Workers leave their progress in the output folder, wherever they run."""
+    """Report the progress that workers, wherever they run, leave in the output folder."""
     while not stop.wait(POLL_S):
         for path in (job.out / STATE_FOLDER).glob("*.progress"):
             with suppress(OSError, ValueError):  # it is being written, or has just gone

@@ -138,7 +138,7 @@ def _is_whole(job: Job, output: str, ledger: Ledger) -> bool:
 
 
 def _put_in_place(job: Job, ledger: Ledger) -> None:
-    """The ledger knows both the old files and the new while one replaces the other."""
+    """Rename the partial files. Meanwhile the ledger accepts both the old files and the new."""
     digests = {each: digest_of(job.partial_file(each)) for each in set(ledger.begun) - {"masks"}}
     ledger.check_replaceable(job, digests)  # the run may have taken hours
     for output, digest in digests.items():

@@ -34,16 +34,19 @@ class Process(subprocess.Popen[bytes]):
         super().__init__([*HANDWIRE, *map(str, arguments)], **quiet | options)  # type: ignore[call-overload]
 
     def status(self, key: str) -> int:
-        """A figure of /proc/PID/status."""
+        """Return a figure from /proc/PID/status."""
         return int(Path(f"/proc/{self.pid}/status").read_text().partition(f"{key}:")[2].split()[0])
 
     def cpu_s(self) -> float:
-        """So far, on all its threads."""
+        """Return the CPU time that all its threads have used so far."""
         threads = Path(f"/proc/{self.pid}/task").glob("*/schedstat")
         return sum(int(each.read_text().split()[0]) for each in threads) / 1e9
 
     def finish(self) -> Usage:
-        """The kernel's own peak would count the memory of the parent that it was forked from."""
+        """Wait for the end, and return what it used.
+
+        Memory is sampled, since the kernel's own peak counts the parent that it was forked from.
+        """
         peak_kb = 0
         while not (ended := os.wait4(self.pid, os.WNOHANG))[0]:
             with suppress(IndexError):  # it is exiting
@@ -75,7 +78,7 @@ def first_result_s(*arguments: object, **options: object) -> float:
 def time_service(
     frames: Sequence[Frame], count: int, fps: float, *options: object
 ) -> tuple[Timing, float]:
-    """From a frame in another program to its result there; and the service's peak memory in MB."""
+    """Return the time from a pushed frame to its result, and the service's peak memory in MB."""
 
     def push(index: int) -> None:
         frame = frames[index % len(frames)]

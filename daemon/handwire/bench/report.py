@@ -26,7 +26,7 @@ SIZES = {
 
 
 def measure(settings: StreamSettings, arguments: list[str]) -> Iterator[Table]:
-    """`arguments` are the same settings as flags."""
+    """Yield each table with its title. `arguments` are the same settings, written as flags."""
     source = settings.open()
     with closing(source.frames()) as stream:
         first = next(stream)

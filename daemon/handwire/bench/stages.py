@@ -102,13 +102,13 @@ def _fastest_s(work: Callable[[], object]) -> float:
 
 
 def _copy_speed() -> float:
-    """Bytes read and written a second, for arrays of a frame's size."""
+    """Return the bytes read and written in a second of copying arrays of a frame's size."""
     source, target = np.ones((2, 1280 * 720 * 3), np.uint8)
     return float(2 * source.nbytes / _fastest_s(lambda: np.copyto(target, source)))
 
 
 def _matrix_speed() -> float:
-    """BLAS's products a second on one core."""
+    """Return the multiply-adds that BLAS does in a second on one core."""
     matrix = np.ones((512, 512), np.float32)
     with threadpool_limits(1):
         return float(len(matrix) ** 3 / _fastest_s(lambda: matrix @ matrix))

@@ -30,7 +30,7 @@ def to_line(tracker: Tracker, frame: Frame) -> str:
 
 
 def time_pipeline(tracker: Tracker, frames: Sequence[Frame], rounds: int = 1) -> Timing:
-    """From a frame to its line of JSON."""
+    """Time each frame until its line of JSON is made."""
     tracker.prepare(frames[0])
     times_s, cpu_s = [], time.process_time()
     for frame in [*frames] * rounds:

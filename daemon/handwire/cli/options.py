@@ -112,7 +112,7 @@ CLIENT = {
 
 
 def takes(*groups: dict[str, Any]) -> Callable[[Command], Command]:
-    """Adds these options to a command. Those that the user gives reach it as `**flags`."""
+    """Add these options to a command. Those that the user gives reach it as `**flags`."""
     shared = {name: option for group in groups for name, option in group.items()}
 
     def extend(command: Command) -> Command:
@@ -135,7 +135,7 @@ def takes(*groups: dict[str, Any]) -> Callable[[Command], Command]:
 def client_arguments(
     connect: str | None = None, key: Path | None = None, service_key: Path | None = None
 ) -> dict[str, Any]:
-    """The CLIENT flags, as `handwire_client`'s classes take them."""
+    """Return the CLIENT flags as the arguments of `handwire_client`'s classes."""
     from handwire.errors import require
     from handwire_client import Keys
 

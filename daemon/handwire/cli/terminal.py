@@ -12,7 +12,7 @@ MAX_BARS = 8
 
 
 def catch_stop_signals() -> Callable[[], bool]:
-    """From now on Ctrl-C and SIGTERM only make the returned function true."""
+    """Return a function that tells whether Ctrl-C or SIGTERM has come. They do nothing else."""
     received: list[int] = []
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda number, _: received.append(number))
@@ -20,7 +20,7 @@ def catch_stop_signals() -> Callable[[], bool]:
 
 
 def exit_on_stop_signals() -> None:
-    """For start-up, when there is nothing to tidy and no loop to notice a flag."""
+    """Exit at once on Ctrl-C or SIGTERM. This suits start-up, when there is nothing to tidy."""
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: os._exit(0))
 

@@ -69,7 +69,7 @@ def _annotation(result: Result, hand: Hand, mask_value: int) -> dict[str, Any]:
 
 
 def _run_lengths(result: Result, hand: Hand, mask_value: int) -> list[int]:
-    """COCO's runs go down the columns, and start with background."""
+    """Return the hand's mask as COCO's runs, which go down the columns and start outside it."""
     width, height = result.size
     left, _, across, _ = hand.box
     left, right = max(left, 0), min(left + across, width)

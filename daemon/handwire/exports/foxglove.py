@@ -85,7 +85,7 @@ def messages(result: Result, frame: Frame | None, time_ns: int) -> Iterator[tupl
 
 
 def _filled(kind: Any, names: str, values: Any) -> Any:
-    """Foxglove's classes take only keywords."""
+    """Make one of Foxglove's classes, which take only keywords, from a list of values."""
     return kind(**dict(zip(names, values, strict=True)))
 
 

@@ -110,7 +110,7 @@ def _hand_markers(result: Result, name: str, hand: Hand, header: Any) -> Iterato
 
 
 def _marker(header: Any, **fields: Any) -> Any:
-    """rosbags gives no field a default."""
+    """Return a marker with blanks for the fields not given, as rosbags has no defaults."""
     blank = {
         **dict.fromkeys(("ns", "texture_resource", "text", "mesh_resource"), ""),
         **dict.fromkeys(("id", "type", "action", "frame_locked", "mesh_use_embedded_materials"), 0),

@@ -33,7 +33,7 @@ def pack_images(body: dict[str, Any], jpeg_quality: int | None) -> dict[str, Any
 
 
 def unpack_images(body: dict[str, Any]) -> dict[str, Any]:
-    """The message as it was on the wire."""
+    """Return the message as it was before its images were compressed."""
     body = dict(body)
     try:
         width, height, color, depth_mm = body["width"], body["height"], None, None

@@ -29,7 +29,7 @@ class Index:
     def write_chunk(
         self, file: BinaryIO, chunk: records.Chunk, places: dict[int, list[tuple[int, int]]]
     ) -> None:
-        """`places` has the time and offset of each channel's messages within the chunk."""
+        """Write a chunk and index it. `places` has each message's time and offset, by channel."""
         start, offsets = file.tell(), {}
         length = file.write(encoded(chunk))
         for channel, messages in places.items():

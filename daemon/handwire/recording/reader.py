@@ -183,5 +183,5 @@ def _is_finished(file: BinaryIO) -> bool:
 
 @cache
 def _note_cut(path: Path) -> None:
-    """Once, however often it is read."""
+    """Warn that a recording was cut off, only once however often it is read."""
     log.warning("%s was cut off while it was recorded; what it holds is used", path)

@@ -66,7 +66,7 @@ class Tally:
 
 
 def record(recording: Recording, subscriber: Subscriber, should_stop: Callable[[], bool]) -> Tally:
-    """Until the service stops or `should_stop`. The file is made once there is a service."""
+    """Record until the service stops or `should_stop`. With no service, no file is made."""
     path, tally = recording.path, Tally(subscriber.kinds)
     messages = _heard(subscriber, should_stop)
     early = _until_heartbeat(messages, recording.frames)
@@ -109,7 +109,7 @@ Heard = tuple[Message, float]
 
 
 def _heard(subscriber: Subscriber, should_stop: Callable[[], bool]) -> Iterator[Heard | None]:
-    """None marks a silence."""
+    """Yield each message with the time at which it came, and None after a silence."""
     deadline_s = float("inf")
     while time.monotonic() < deadline_s:
         if should_stop():  # what is queued already still belongs in the file

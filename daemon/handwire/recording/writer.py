@@ -67,7 +67,7 @@ class RecordingWriter:
         self._file.flush()
 
     def close(self, *, is_sound: bool = True) -> None:
-        """After a failed write the file must not get an ending, which would call it whole."""
+        """Close the file. Unless it `is_sound` it gets no index, which would mark it as whole."""
         with self._file, closing(self._index):
             if is_sound:
                 self.flush()

@@ -53,7 +53,7 @@ Configuration = tuple[ServiceSettings, dict[str, StreamSettings]]
 
 
 def configure(path: Path | None, sources: Sequence[str], flags: Mapping[str, Any]) -> Configuration:
-    """Flags outrank a stream's own keys, which outrank those at the top of the file."""
+    """Return all settings. Flags outrank a stream's keys, which outrank the top of the file."""
     top, streams = _read(path) if path else ({}, {})
     if sources:
         streams = {name: {"source": source} for name, source in unique_names(sources).items()}
@@ -70,7 +70,7 @@ def service_settings(table: Mapping[str, Any]) -> ServiceSettings:
 
 
 def write_settings(path: Path, sources: Sequence[str], owner: str | None) -> None:
-    """A new file. Only its owner can read it, as a URL may hold a password."""
+    """Write a new settings file that only its owner can read, as a URL may hold a password."""
     lines = [f"version = {VERSION}"]
     for name, source in unique_names(sources).items():
         whole = str(Path(source).absolute()) if locate(source).kind == "path" else source
@@ -133,7 +133,7 @@ def _check_keys(table: Mapping[str, Any], known: set[str], place: str) -> None:
 
 
 def _anchored(table: dict[str, Any], folder: Path) -> dict[str, Any]:
-    """Paths start at the file's folder, wherever the service starts."""
+    """Return the table with its paths starting at the file's folder, not the working one."""
 
     def anchor(given: str | list[str]) -> Any:
         if isinstance(given, list):

@@ -89,7 +89,7 @@ class ControlServer:
             reply({"error": one_line(error)})
 
     def _parse(self, parts: list[bytes]) -> Callable[[], None] | None:
-        """The change that is asked for, or None for a status."""
+        """Return the change that a request asks for, or None if it asks for the status."""
         require(
             len(parts) == 1 and len(parts[0]) <= MAX_REQUEST_BYTES,
             f"a request is one part of at most {MAX_REQUEST_BYTES} bytes",

@@ -56,7 +56,7 @@ class _AllowList(frozenset[bytes]):
 
 @contextmanager
 def guarded(socket: zmq.Socket[bytes], secret: Path, allowed: Sequence[Path]) -> Iterator[None]:
-    """Enter before the socket binds, and leave after it closes: alone, CURVE admits anyone.
+    """Admit only the listed keys. Enter before the socket binds, and leave after it closes.
 
     The socket needs a context of its own. `allowed` holds key files, or folders of them.
     """

@@ -24,7 +24,7 @@ class Producer(Protocol):
     publishes_frames: bool
 
     def is_ready(self) -> bool:
-        """Raises what keeps it from ever being."""
+        """Tell whether it can begin. If it never will, raise the cause."""
 
     def begin(self) -> None: ...
 
@@ -33,7 +33,7 @@ class Producer(Protocol):
     def errors(self) -> list[Exception]: ...
 
     def longest_wait(self) -> tuple[float, str]:
-        """The seconds that its slowest call has taken so far, and what that call is."""
+        """Return how long its slowest unfinished call has taken so far, and which call that is."""
 
     def reports(self) -> dict[str, dict[str, Any]]: ...
 

@@ -59,13 +59,13 @@ class Publisher:
         return self.audience.wants(protocol.topic(kind, stream))
 
     def send(self, kind: str, stream: str, body: dict[str, Any]) -> None:
-        """With `every_frame`, this waits for the slowest subscriber."""
+        """Publish a message. With `every_frame`, wait for the slowest subscriber."""
         parts = protocol.encode(kind, stream, body)
         while not self._try(parts):
             time.sleep(RETRY_S)
 
     def offer(self, kind: str, stream: str, body: dict[str, Any]) -> None:
-        """Never waits."""
+        """Publish a message if that needs no waiting."""
         self._try(protocol.encode(kind, stream, body))
 
     def _try(self, parts: list[bytes]) -> bool:

@@ -59,7 +59,10 @@ class _Service:
         self._notifier, self._poller = Notifier(), zmq.Poller()
 
     def run(self) -> list[Exception]:
-        """The errors of streams that failed alone. One that ends the whole service is raised."""
+        """Serve, and return the errors of single streams.
+
+        An error of the whole service is raised.
+        """
         settings, publisher, producer = (
             self._shared.settings,
             self._shared.publisher,

@@ -75,7 +75,7 @@ class Streams:
         return chosen
 
     def reload(self) -> None:
-        """All of it takes effect, or none."""
+        """Read the settings again. Either every change takes effect, or none does."""
         service, wanted = self._read_settings()
         for key in ServiceSettings.model_fields:
             is_same = getattr(service, key) == getattr(self._shared.settings, key)

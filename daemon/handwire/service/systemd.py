@@ -22,7 +22,7 @@ class Notifier:
                 manager.sendto("\n".join(lines).encode(), socket.MSG_DONTWAIT, self._address)
 
     def feed_watchdog(self, longest_wait_s: float) -> None:
-        """A thread that is stuck starves it, though the main loop still turns."""
+        """Tell systemd that all is well, unless some thread is stuck."""
         now_s = time.monotonic()
         if longest_wait_s < self._watchdog_s / 2 and now_s - self._fed_s >= self._watchdog_s / 4:
             self._fed_s = now_s

@@ -59,7 +59,7 @@ WantedBy={target}
 
 
 def unit_text(settings_file: Path, bind: str | None, system_user: str | None) -> str:
-    """A user's own unit, or with `system_user` the system's."""
+    """Return a user's own unit or, with `system_user`, one for the system."""
     extras = HARDENING
     if nvcc := shutil.which("nvcc"):
         extras += f"Environment={_quoted(f'PATH={Path(nvcc).parent}:{os.defpath}')}\n"
@@ -83,6 +83,6 @@ def _command(*arguments: object) -> str:
 
 
 def _quoted(word: object) -> str:
-    """As systemd.syntax(7) has it."""
+    """Quote a word by the rules of systemd.syntax(7)."""
     require(str(word).isprintable(), f"systemd cannot hold {str(word)!r}")
     return '"' + str(word).replace("\\", "\\\\").replace('"', '\\"').replace("%", "%%") + '"'

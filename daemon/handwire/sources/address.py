@@ -102,7 +102,7 @@ def _with_words(address: Address, words: list[str]) -> Address:
 
 
 def unique_names(sources: Iterable[str]) -> dict[str, str]:
-    """Each source by its stream's name. A second `clip` becomes `clip-2`."""
+    """Return each source under its stream's name. A second `clip` becomes `clip-2`."""
     named: dict[str, str] = {}
     copies: dict[str, int] = {}
     for source in sources:

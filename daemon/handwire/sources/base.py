@@ -52,7 +52,7 @@ class _Source:
         )
 
     def _intrinsics_for(self, frame: Frame) -> Intrinsics | None:
-        """One command line may name several cameras, so the user's must fit the picture."""
+        """Return the frame's own intrinsics, or else the user's if they fit this picture."""
         if frame.intrinsics or not self.intrinsics:
             return frame.intrinsics
         (width, height), (_, _, cx, cy) = frame.size, self.intrinsics
@@ -107,11 +107,11 @@ class LiveSource(_Source, ABC):
 
     @abstractmethod
     def arrivals(self) -> Generator[Arrival | None, None, None]:
-        """One connection, until a `HandwireError` ends it. None says that nothing has come yet."""
+        """Connect and yield arrivals, or None for a short silence, until a `HandwireError`."""
 
     @cached_property
     def likely_frame(self) -> Frame:
-        """Like those to come, so that kernels are ready before the camera is."""
+        """A frame like those to come, so that kernels can be ready before the camera is."""
         return Frame.blank(color=True, depth=False)
 
     def decode(self, arrival: Arrival, index: int) -> Frame | None:
@@ -124,7 +124,7 @@ class LiveSource(_Source, ABC):
         return self._finished(frame, index, time_s)
 
     def frames(self) -> Generator[Frame, None, None]:
-        """Always the newest, however slow the reader."""
+        """Yield the newest frame each time, however slow the reader is."""
         newest: deque[Frame | Exception] = deque(maxlen=1)
         changed, stop = threading.Condition(), threading.Event()
 
@@ -164,7 +164,7 @@ class LiveSource(_Source, ABC):
 def until_stalled(
     wait: Callable[[], Arrival | None], first_s: float = STALL_S
 ) -> Generator[Arrival | None, None, None]:
-    """`wait` gives None after a short silence. A camera gets `first_s` to start."""
+    """Yield what `wait` gives, until it has given None for too long. The start gets `first_s`."""
     deadline_s = time.monotonic() + first_s
     while (arrival := wait()) or time.monotonic() < deadline_s:
         yield arrival

@@ -33,7 +33,7 @@ ToBgr = Callable[[U8], U8 | None]
 
 
 def check_access(device: str) -> None:
-    """OpenCV does not say why a camera would not open."""
+    """Raise an error that says why a camera cannot be opened, as OpenCV does not."""
     try:
         os.close(os.open(device, os.O_RDWR | os.O_NONBLOCK))
     except OSError as error:

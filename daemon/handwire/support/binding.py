@@ -20,7 +20,7 @@ BACKLOG = 1024
 
 @contextmanager
 def bound(socket: zmq.Socket[bytes], endpoint: str) -> Iterator[None]:
-    """Beyond loopback, the socket must be a CURVE server already."""
+    """Bind a socket for the block. To bind beyond loopback it must be a CURVE server already."""
     with ExitStack() as claim:
         with about(endpoint):
             if endpoint.startswith("ipc://"):
@@ -48,7 +48,7 @@ def _check_port(endpoint: str, is_encrypted: bool) -> None:
 
 @contextmanager
 def _private_listener(path: Path) -> Iterator[int]:
-    """A descriptor for ZeroMQ to own. Nobody can connect before its mode is set."""
+    """Return a listening descriptor for ZeroMQ. Nobody can connect before its mode is set."""
     require(not str(path).startswith(("@", "*")), "give a file path, which can be kept private")
     require(
         len(os.fsencode(path)) <= zmq.IPC_PATH_MAX_LEN,

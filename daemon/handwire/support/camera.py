@@ -17,14 +17,14 @@ def usual_intrinsics(width: int, height: int) -> Camera:
 
 
 def to_camera(pixels: Array, camera: Camera) -> F64:
-    """(..., 3) of u, v and depth to x, y, z."""
+    """Convert (..., 3) points from pixels and depth to camera space."""
     points = np.array(pixels, float)
     points[..., :2] = (points[..., :2] - camera[2:]) / camera[:2] * points[..., 2:]
     return points
 
 
 def to_pixels(points: Array, camera: Camera) -> F64:
-    """(..., 3) of x, y, z to (..., 2) of u, v."""
+    """Convert (..., 3) points in camera space to (..., 2) pixels."""
     return np.asarray(points[..., :2] / np.maximum(points[..., 2:], 1e-6) * camera[:2] + camera[2:])
 
 

@@ -48,7 +48,7 @@ def natural_key(path: Path) -> tuple[list[str | int], str]:
 
 
 def open_image(path: Path) -> Image.Image:
-    """Decoded, and not yet turned by its EXIF orientation."""
+    """Return the decoded image, not yet turned by its EXIF orientation."""
     with about(path):
         require(path.stat().st_size, "the file is empty")
         return decode_image(path)
@@ -75,7 +75,7 @@ def turned_like(image: Image.Image, photo: Image.Image) -> Image.Image:
 
 
 def is_deep(image: Image.Image) -> bool:
-    """One channel of more than 8 bits."""
+    """Tell whether the image has one channel of more than 8 bits."""
     return image.mode.startswith(("I", "F"))
 
 

@@ -26,7 +26,7 @@ def as_json(message: dict[str, Any]) -> str:
 
 
 def result_message(bodies: dict[str, dict[str, Any]]) -> dict[str, Any]:
-    """One frame's messages as one, so that an overlay cannot slip against its picture."""
+    """Join one frame's messages into one, so that an overlay always goes with its own picture."""
     message = {"type": "result", **bodies[protocol.HANDS], "mask": bodies.get(protocol.MASKS)}
     if images := bodies.get(protocol.FRAMES):
         color, depth_mm = protocol.decode_images(images)

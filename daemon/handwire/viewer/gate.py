@@ -25,7 +25,7 @@ class Gate:
         self.launch_address = f"{self._own[0]}/#{self._launch_token}"
 
     def check_host(self, request: web.Request) -> None:
-        """A site can point its own name at 127.0.0.1, but cannot change this header."""
+        """Refuse other host names. A site can point its name at 127.0.0.1, but not fake Host."""
         if request.headers.get("Host") not in self._hosts:
             raise web.HTTPForbidden(text=f"open this page as {self._own[0]}")
 
@@ -43,7 +43,7 @@ class Gate:
 
 
 def _is_own_user(request: web.Request) -> bool:
-    """The kernel lists the owner of the connection's other end: see proc_net(5)."""
+    """Tell whether this user owns the connection's other end, by the table in proc_net(5)."""
     ends = [request.get_extra_info(end) for end in ("peername", "sockname")]
     wanted = [f"0100007F:{port:04X}" for _, port in filter(None, ends)]
     rows = map(str.split, Path("/proc/net/tcp").read_text().splitlines())

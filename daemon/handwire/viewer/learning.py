@@ -106,7 +106,7 @@ def _learn(frozen: Frozen, strokes: list[Stroke], pipe: Connection) -> dict[str,
 
 
 def _exit_once_closed(pipe: Connection) -> None:
-    """Compiling a kernel takes seconds and reports no progress, so a cancel cannot wait for it."""
+    """End this process once the page cancels, even while a kernel is compiling."""
     with suppress(EOFError, OSError):
         pipe.recv()
     os._exit(0)

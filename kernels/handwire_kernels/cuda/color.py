@@ -23,7 +23,7 @@ class Fuser:
     def launch(
         self, stream: Stream, bgr: int, pixels: int, choice: int, chosen: int, probability: int
     ) -> None:
-        """`pixels` is a multiple of four, and `choice` the address of (forest, weight) pairs."""
+        """Fuse a multiple of four pixels. `choice` is the address of (forest, weight) pairs."""
         quads = pixels // 4
         arguments = (bgr, quads, *self._tables, choice, chosen, probability)
         self._function.launch(stream, blocks_for(quads, THREADS), THREADS, *arguments)

@@ -81,7 +81,10 @@ class Device:
         return weakref.ref(self._handles[-1])
 
     def function(self, file_name: str, name: str, argument_types: Sequence[str]) -> "Function":
-        """`argument_types` has one `struct` code for each argument."""
+        """Return a kernel of a `.cu` file.
+
+        `argument_types` has a `struct` code for each argument.
+        """
         if file_name not in self._modules:
             try:
                 self._modules[file_name] = _within(self._context, self._compile, file_name)
@@ -246,7 +249,7 @@ class Function:
         rows: int = 1,
         shared_bytes: int = 0,
     ) -> None:
-        """The grid is `rows` of `blocks`."""
+        """Queue the kernel on a grid that has `rows` rows of `blocks` blocks."""
         launch = self._device.driver.Function.prepared_async_call
         placement = (self._handle(), (blocks, rows), (threads, 1, 1), stream.handle())
         self._device.call(launch, *placement, *arguments, shared_size=shared_bytes)
@@ -265,7 +268,7 @@ class Buffer:
 
     @cached_property
     def host(self) -> Array:
-        """Made when first needed, as pinned frames and the card's own scratch do without it."""
+        """The pinned array. It is made when first needed, since many buffers never need one."""
         host = self._device.pinned((self.length,), self._dtype)
         host.view(np.uint8).fill(0)
         return host

@@ -43,7 +43,7 @@ class FrameKernel:
         self._lanes = [_Lane(device, frames, self._network, hinter) for _ in range(2)]
 
     def segment(self, frames: Sequence[U8]) -> Iterator[MaskMaps]:
-        """One group is copied and computed while the caller reads the one before."""
+        """Yield each frame's maps. The card works on one group while the caller reads the last."""
         if not len(frames):
             return
         frame_bytes = frames[0].nbytes + 4 * self._network.floats
@@ -153,5 +153,5 @@ class _Lane:
 
 
 def _launch(function: Function, stream: Stream, frames: int, items: int, *arguments: int) -> None:
-    """A thread for each item of each frame."""
+    """Launch a thread for each item of each frame."""
     function.launch(stream, blocks_for(items, THREADS), THREADS, *arguments, rows=frames)

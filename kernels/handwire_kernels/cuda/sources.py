@@ -10,7 +10,7 @@ NVCC_OPTIONS = ["-std=c++17", "-fmad=false"]
 
 
 def source_text(file_name: str) -> str:
-    """The file, preceded by every whole-number constant of the layouts."""
+    """Return the file's text, preceded by every whole-number constant of the layouts."""
     constants = [
         f"#define {name} ({value})\n"
         for layout in (color_layout, crop_layout, mask_layout, network_layout, pose_layout)

@@ -70,7 +70,7 @@ def _split_if_touching(
 
 
 def _blurred(probability: U8) -> Array:
-    """The window grows with the width, so a wide map is blurred at half its size, or less."""
+    """Blur a map. The window grows with the width, so a wide map is shrunk first."""
     height, width = probability.shape
     if width > MAX_BLUR_WIDTH:
         half = cv2.resize(probability, (width // 2, max(height // 2, 1)))

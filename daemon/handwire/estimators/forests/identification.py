@@ -19,7 +19,7 @@ Placement = tuple[float, float]  # x in 0..1, angle in 0..pi
 
 
 def log_ratio(placement: Placement, maxwell: F64) -> float:
-    """The logarithm of equation 14: above zero for a left hand."""
+    """Return the logarithm of equation 14, which is above zero for a left hand."""
     left, right = (
         sum(map(_log_density, _as_seen_from(side, placement), parameters))
         for side, parameters in zip(SIDES, maxwell.tolist(), strict=True)
@@ -28,7 +28,7 @@ def log_ratio(placement: Placement, maxwell: F64) -> float:
 
 
 def assign_sides(ratios: Sequence[float]) -> list[Side]:
-    """One segment goes by its own ratio; two compete (equation 15)."""
+    """Give each segment a side: by its own ratio if it is alone, or else by equation 15."""
     if len(ratios) == 2:
         return ["left", "right"] if ratios[0] > ratios[1] else ["right", "left"]
     return ["left" if ratio > 0 else "right" for ratio in ratios]
@@ -56,7 +56,7 @@ def _as_seen_from(side: Side, placement: Placement) -> Placement:
 
 
 def _log_density(value: float, parameters: list[float]) -> float:
-    """Equation 11, less its constant."""
+    """Return the logarithm of equation 11, without its constant term."""
     shift, scale = parameters
     excess = max(value - shift, MIN_EXCESS)
     return 2 * math.log(excess) - 3 * math.log(scale) - excess**2 / (2 * scale**2)

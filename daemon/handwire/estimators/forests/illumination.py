@@ -10,6 +10,6 @@ __all__ = ["HISTOGRAM_BINS", "decaying_weights", "hsv_histogram", "nearest"]
 
 
 def decaying_weights(count: int, decay: float) -> U32:
-    """Rounded along the running total, so that they sum to exactly WEIGHT_SUM."""
+    """Return falling weights, rounded so that they sum to exactly WEIGHT_SUM."""
     running = np.cumsum(decay ** np.arange(count, dtype=np.float64))
     return np.asarray(np.diff(np.rint(running / running[-1] * WEIGHT_SUM), prepend=0), np.uint32)

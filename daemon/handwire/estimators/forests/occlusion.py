@@ -24,7 +24,7 @@ def labels_of(hands: dict[Side, Segment], shape: tuple[int, ...]) -> U8:
 
 
 def holds_both(segment: Segment, earlier: U8) -> bool:
-    """`earlier` is the last frame's label image, with both hands in it."""
+    """Tell whether a segment covers both hands of `earlier`, the last frame's label image."""
     beneath = earlier[segment.window] * segment.inside
     overlaps = [int(np.count_nonzero(beneath == value)) for value in MASK_VALUES.values()]
     areas = [int(np.count_nonzero(earlier == value)) for value in MASK_VALUES.values()]
@@ -34,7 +34,7 @@ def holds_both(segment: Segment, earlier: U8) -> bool:
 
 
 def split(segment: Segment, bgr: U8, earlier: U8) -> dict[Side, Segment]:
-    """A superpixel takes the earlier label beneath it, or the vote of the nearest that have one."""
+    """Part two hands. A superpixel takes the earlier label under it, or its neighbours' vote."""
     step = max(2, round(math.sqrt(earlier.size / SUPERPIXELS_A_FRAME)))
     lab = np.asarray(cv2.cvtColor(bgr[segment.window], cv2.COLOR_BGR2Lab), np.uint8)
     owner, centres = superpixels(lab, segment.inside, step)

@@ -25,7 +25,10 @@ class Segmenter:
         self._kernel = backend.color_kernel(self._pool.tables)
 
     def probability(self, bgr: U8, without: int | None = None) -> U8:
-        """(h, w), 0..255, valid until the next call. It does `without` one forest if it can."""
+        """Return each pixel's probability of being a hand, 0 to 255, valid until the next call.
+
+        The forest `without` is left out, unless it is the only one.
+        """
         forests, weights = nearest(self._pool.histograms, hsv_histogram(bgr)), self._pool.weights
         if without is not None and len(forests) > 1:
             forests = forests[forests != without]

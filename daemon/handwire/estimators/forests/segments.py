@@ -29,7 +29,7 @@ class Segment:
 
     @cached_property
     def inside(self) -> U8:
-        """1 on the segment, within `window`."""
+        """An image of `window` that is 1 on the segment."""
         rows, columns = self.window
         inside = np.zeros((rows.stop - rows.start, columns.stop - columns.start), np.uint8)
         cv2.fillPoly(inside, [self.contour], (1,), offset=(-columns.start, -rows.start))
@@ -48,7 +48,7 @@ class Segment:
 
     @cached_property
     def edge_points(self) -> I32:
-        """Where it comes near the left, right or bottom edge, as an arm does."""
+        """Return its points near the left, right or bottom edge, where an arm would enter."""
         height, width = self.shape
         margin = EDGE_MARGIN * width
         x, y = self.contour.T
@@ -74,7 +74,7 @@ class Segment:
 
 
 def find_segments(binary: Array, min_share: float = 0.0) -> list[Segment]:
-    """Outer contours that cover at least `min_share` of the frame, largest first."""
+    """Return the outer contours that cover at least `min_share` of the frame, largest first."""
     contours, _ = cv2.findContours(
         binary.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE
     )

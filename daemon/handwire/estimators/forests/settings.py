@@ -29,7 +29,7 @@ class ColorSettings:
         )
 
     def overridden(self, **changes: Any) -> Self:
-        """A change of `None` keeps the setting."""
+        """Return the settings with these changes. A change of `None` keeps the setting."""
         return replace(self, **{key: value for key, value in changes.items() if value is not None})
 
     def overridden_by(self, options: Options) -> Self:

@@ -11,7 +11,7 @@ COMPACTNESS = 20.0  # the Lab distance that weighs as much as one grid step
 
 @jit
 def superpixels(lab: U8, inside: U8, step: int) -> tuple[I32, F64]:
-    """Each pixel's superpixel (-1 outside), and each superpixel's x, y, L, a, b and area."""
+    """Return each pixel's superpixel (-1 outside), and each one's x, y, L, a, b and area."""
     height, width = inside.shape
     across, down = -(-width // step), -(-height // step)
     owner = np.full((height, width), -1, np.int32)

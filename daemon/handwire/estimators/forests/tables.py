@@ -38,7 +38,7 @@ def table_bytes(forests: Forests) -> int:
 
 @cache
 def lab_of_bgr() -> U32:
-    """OpenCV's own conversion, the one training uses, for every colour."""
+    """Return every colour's Lab value by OpenCV's conversion, which training uses too."""
     table = np.empty((256, 256, 256, 4), np.uint8)
     plane = np.empty((256, 256, 3), np.uint8)
     plane[..., 1], plane[..., 0] = np.indices((256, 256))
@@ -51,7 +51,10 @@ def lab_of_bgr() -> U32:
 
 
 def _threshold_ranks(forests: Forests) -> I32:
-    """(forests, 3, 256): each channel value's cell. Lightness keeps all its 256 cells."""
+    """Return (forests, 3, 256): the interval between thresholds that each channel value is in.
+
+    Lightness keeps all its 256 values apart.
+    """
     node_starts = forests.tree_starts[forests.forest_starts]
     owner = np.repeat(np.arange(len(forests)), np.diff(node_starts))
     is_split = forests.nodes["left"] != 0
