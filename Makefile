@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
+DATA = $(or $(HANDWIRE_DATA),$(error set HANDWIRE_DATA))
 
-.PHONY: demo test test-gpu pycuda lint bench color-model pose-model
+.PHONY: demo test test-gpu pycuda lint bench color-model joints-model pose-model
 
 demo: .venv/runs
 	$(BIN)/handwire demo $(if $(SOURCE),"$(SOURCE)")
@@ -32,14 +33,19 @@ lint: $(INSTALLED)
 
 bench: $(INSTALLED) .venv-mediapipe/installed
 	$(BIN)/pip install --quiet --editable '.[bench]'
-	for script in pipeline_speed process_speed color_speed kernel_choices commands pool_memory soak; do \
+	for script in tracker_speed pipeline_speed process_speed color_speed kernel_choices commands pool_memory soak; do \
 		$(BIN)/python benchmarks/$$script.py || exit; \
 	done
 
 color-model: $(INSTALLED)
 	$(BIN)/pip install --quiet --editable '.[train]'
-	$(BIN)/python -m handwire.cli.rebuild color $(or $(HANDWIRE_DATA),$(error set HANDWIRE_DATA)) \
+	$(BIN)/python -m handwire.cli.rebuild color $(DATA) \
 		daemon/handwire/models/color.npz color.npz --checkpoint color.pt
+
+joints-model: $(INSTALLED) .venv-mediapipe/installed
+	$(BIN)/pip install --quiet --editable '.[train]'
+	$(BIN)/python -m handwire.training.joints.rebuild $(DATA) \
+		.venv-mediapipe/lib/python3*/site-packages/mediapipe/modules build/joints joints.npz
 
 pose-model: $(INSTALLED)
 	$(BIN)/python -m handwire.cli.rebuild pose
