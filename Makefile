@@ -44,7 +44,7 @@ color-model: $(INSTALLED)
 
 joints-model: $(INSTALLED) .venv-mediapipe/installed
 	$(BIN)/pip install --quiet --editable '.[train]'
-	$(BIN)/python -m handwire.training.joints.rebuild $(DATA) \
+	$(BIN)/python -m handwire.training.joints.rebuild shipped $(DATA) \
 		.venv-mediapipe/lib/python3*/site-packages/mediapipe/modules build/joints joints.npz
 
 pose-model: $(INSTALLED)

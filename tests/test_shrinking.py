@@ -1,4 +1,4 @@
-"""Pruning and distilling, which make the default landmark network."""
+"""Pruning and distilling, which make a quicker landmark network."""
 
 from dataclasses import replace
 

@@ -14,7 +14,7 @@ from handwire_kernels.arrays import F64
 log = logging.getLogger(__name__)
 
 ROTATIONS = (0, 90, 180, 270)
-HANDS_IN_VIDEO, HANDS_IN_STILLS = 20, 2  # to see before judging
+HANDS = 20  # to see before judging, unless the first still shows a pair
 EVERY = 5  # frames, so that a moment's pose does not decide
 # The log odds that they are a wearer's hands once the picture is turned, and the gain in those.
 MIN_ODDS, MIN_GAIN = 2.6, 1.5
@@ -32,7 +32,8 @@ class RotationHint:
         if self._is_done or not (is_still or self._frames % EVERY == 0):
             return
         self._hands += [(h.poses["left"].joints, h.pose_leftness) for h in found if h.poses]
-        self._is_done = len(self._hands) >= (HANDS_IN_STILLS if is_still else HANDS_IN_VIDEO)
+        is_pair = is_still and self._frames == 1 and len(self._hands) == 2
+        self._is_done = is_pair or len(self._hands) >= HANDS
         if self._is_done:
             odds = list(map(self._odds, ROTATIONS))
             best = int(np.argmax(odds))

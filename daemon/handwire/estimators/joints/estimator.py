@@ -198,11 +198,15 @@ class JointEstimator:
         if first.presence < HOPELESS or frame.has(first):
             return
         crop = crop_around(first.points)
-        [look] = self._read(frame, crop)
-        if look.presence - doubt - PRESENCE_BIAS < self._min_odds:
-            return
-        [turned] = self._read(frame, _turned(crop))
-        seen, presence = average([look, turned]), _joint_presence(look, turned)
+        if frame.is_still:  # a mistake costs one picture here, and in video it would be followed
+            seen = average(self._read(frame, crop, replace(crop, mirrored=True)))
+            presence = seen.presence
+        else:
+            [look] = self._read(frame, crop)
+            if look.presence - doubt - PRESENCE_BIAS < self._min_odds:
+                return
+            [turned] = self._read(frame, _turned(crop))
+            seen, presence = average([look, turned]), _joint_presence(look, turned)
         self._add(frame, seen, presence - doubt, crop_around(seen.points), None)
 
     def _read(self, frame: Sightings, *crops: Crop) -> list[Landmarks]:

@@ -1,10 +1,11 @@
-"""Makes the default landmark network: a smaller copy of one network, taught by a better one too.
+"""Makes a quicker landmark network: a smaller copy of one network, taught by a better one too.
 
 The copy has a cheap stem in place of the first layers, and fewer channels in the rest. It learns
 the labels, the better network's answers, and the inner maps of the network that it came from. The
 maps carry what that network knows of people and poses that the footage lacks.
 """
 
+import zlib
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -13,10 +14,11 @@ import numpy as np
 import torch
 from torch.nn import functional
 
+from handwire.estimators.joints.model import JointModel
 from handwire.support.parallel import Progress
 from handwire.training.joints.landmark_task import LandmarkBatches, landmark_loss
 from handwire.training.networks.forward import Tensor
-from handwire.training.networks.muon import MakeBatch, Schedule, fit
+from handwire.training.networks.muon import Schedule, fit
 from handwire.training.networks.pruning import first_layers, pruned, with_stem
 from handwire.training.networks.replay import Replay
 from handwire.training.networks.untrained import untrained
@@ -40,33 +42,32 @@ MATCHED_MAPS = (13, 34, 46)
 MAP_WEIGHTS = (0.02, 0.04, 0.04)
 LABEL_SHARE = 0.4  # of the loss on the answers; the rest is for the teacher's
 BATCH = 32
-SCHEDULE = Schedule(11_000, 3e-4, compiled=False)
+RATE = 3e-4
 STEM_SCHEDULE = Schedule(14_000, 0.01, compiled=False)
 
 
+def shrunk(parent: Network, crops: LandmarkBatches, work: Path, progress: Progress) -> Network:
+    """Return the smaller copy of `parent`, as training starts from it."""
+    stem = _fitted_stem(first_layers(parent, REPLACED_LAYERS), crops, work, progress)
+    whole = with_stem(parent, REPLACED_LAYERS, stem)
+    return pruned(whole, _sample(crops, batches=64), KEPT_SHARE, IMPORTANCE)
+
+
 def distilled(
-    parent: Network,
-    teacher: Network,
+    student: Network,
+    model: JointModel,
     crops: LandmarkBatches,
+    steps: int,
     work: Path,
     progress: Progress,
 ) -> Network:
-    """Return the smaller copy of `parent`. Checkpoints in the folder `work` resume it."""
-
-    def rgb_crops(random: np.random.Generator) -> list[Array]:
-        pictures, *labels = crops(random)
-        return [np.ascontiguousarray(pictures[..., ::-1]), *labels]
-
-    random = np.random.default_rng(0)
-    sample = np.concatenate([rgb_crops(random)[0] for _ in range(64)])
-    stem = _fitted_stem(first_layers(parent, REPLACED_LAYERS), rgb_crops, work, progress)
-    student = pruned(with_stem(parent, REPLACED_LAYERS, stem), sample, KEPT_SHARE, IMPORTANCE)
-    inner_maps = CpuBackend().network(replace(parent, outputs=MATCHED_MAPS)).run
-    answers = CpuBackend().network(replace(teacher, outputs=teacher.outputs[:3])).run
-    variances = [float(maps.var(axis=(0, 1, 2)).mean()) for maps in inner_maps(sample[:128])]
+    """Train a copy of `model.fast`, with `model.best` as its teacher. It resumes from `work`."""
+    inner_maps = CpuBackend().network(replace(model.fast, outputs=MATCHED_MAPS)).run
+    answers = CpuBackend().network(replace(model.best, outputs=model.best.outputs[:3])).run
+    variances = [float(maps.var(axis=(0, 1, 2)).mean()) for maps in inner_maps(_sample(crops, 8))]
 
     def lesson(random: np.random.Generator) -> list[Array]:
-        pictures, *labels = rgb_crops(random)
+        pictures, *labels = _in_rgb(crops, random)
         maps = [each.astype(np.float16) for each in inner_maps(pictures)]
         return [pictures, *labels, *answers(pictures), *maps]
 
@@ -82,16 +83,19 @@ def distilled(
             total += weight * _map_loss(maps[index + shift], theirs) / variance
         return total
 
-    return fit(
-        student, Replay(lesson, BATCH, uses=6), loss, SCHEDULE, work / "student.pt", progress
-    )
+    mark = zlib.crc32(student.weights.tobytes())
+    schedule = Schedule(steps, RATE, seed=mark, compiled=False)
+    checkpoint = work / f"student.{steps}.{mark:08x}.pt"
+    return fit(student, Replay(lesson, BATCH, uses=6), loss, schedule, checkpoint, progress)
 
 
-def _fitted_stem(original: Network, crops: MakeBatch, work: Path, progress: Progress) -> Network:
+def _fitted_stem(
+    original: Network, crops: LandmarkBatches, work: Path, progress: Progress
+) -> Network:
     run = CpuBackend().network(original).run
 
     def lesson(random: np.random.Generator) -> list[Array]:
-        pictures = crops(random)[0]
+        pictures = _in_rgb(crops, random)[0]
         return [pictures, run(pictures)[0].astype(np.float16)]
 
     def loss(maps: list[Tensor], wanted: Tensor) -> Tensor:
@@ -99,6 +103,16 @@ def _fitted_stem(original: Network, crops: MakeBatch, work: Path, progress: Prog
 
     batches = Replay(lesson, BATCH // 2, uses=12)
     return fit(untrained(STEM), batches, loss, STEM_SCHEDULE, work / "stem.pt", progress)
+
+
+def _in_rgb(crops: LandmarkBatches, random: np.random.Generator) -> list[Array]:
+    pictures, *labels = crops(random)
+    return [np.ascontiguousarray(pictures[..., ::-1]), *labels]
+
+
+def _sample(crops: LandmarkBatches, batches: int) -> Array:
+    random = np.random.default_rng(0)
+    return np.concatenate([_in_rgb(crops, random)[0] for _ in range(batches)])
 
 
 def _as_labels(answers: Sequence[Tensor], facts: Tensor) -> list[Tensor]:

@@ -16,7 +16,6 @@ from handwire.estimators.joints.crops import CROP_OVER_HAND, Crop, crop_around, 
 from handwire.estimators.joints.landmarks import Landmarks, read_landmarks
 from handwire.estimators.joints.model import JointModel
 from handwire.support.parallel import Progress, no_progress
-from handwire.training.joints.distilling import STEM
 from handwire.training.joints.examples import Example
 from handwire.training.joints.recipe import train_joints
 from handwire.training.networks.anchored import Schedule
@@ -69,7 +68,7 @@ def fine_tune(
         ]
         schedules = {
             "detector": Schedule(steps, 4e-4, frozen_layers=18),
-            "fast": Schedule(steps, 4e-4, frozen_layers=len(STEM)),
+            "fast": Schedule(steps, 4e-4, frozen_layers=10),
             "best": Schedule(steps, 3e-4, frozen_layers=12),
         }
         return train_joints(model, [(1.0, examples)], schedules, work, progress)

@@ -7,12 +7,12 @@ from typing import Annotated
 import typer
 
 from handwire.estimators.joints.model import JointModel
-from handwire.models.store import check_output, save_model
+from handwire.models.store import check_output, load_kind, save_model, shipped_model, shipped_path
 from handwire.training.joints import mediapipe
 from handwire.training.joints.clutter import clutter
 from handwire.training.joints.corpus import label_corpus, load_corpus
-from handwire.training.joints.distilling import distilled
-from handwire.training.joints.landmark_task import LandmarkBatches
+from handwire.training.joints.distilling import distilled, shrunk
+from handwire.training.joints.landmark_task import LandmarkBatches, Weighted
 from handwire.training.joints.recipe import train_joints
 from handwire.training.joints.rendered import rendered_hands
 from handwire.training.joints.teacher import Teacher
@@ -38,25 +38,48 @@ SCHEDULES = {
 }
 
 
-def rebuild(
-    data: Annotated[Path, typer.Argument(help="The folder of recordings.")],
-    modules: Annotated[Path, typer.Argument(help="mediapipe/modules, of MediaPipe 0.10.21.")],
-    work: Annotated[Path, typer.Argument(help="A folder for labels and checkpoints.")],
-    output: Path,
-) -> None:
-    """Label the footage, train the three networks, and shrink one. The same command resumes."""
+Data = Annotated[Path, typer.Argument(help="The folder of recordings.")]
+Modules = Annotated[Path, typer.Argument(help="mediapipe/modules, of MediaPipe 0.10.21.")]
+Work = Annotated[Path, typer.Argument(help="A folder for labels and checkpoints.")]
+app = typer.Typer(add_completion=False)
+
+
+@app.command()
+def shipped(data: Data, modules: Modules, work: Work, output: Path) -> None:
+    """Label the footage and train the three networks. The same command resumes."""
     check_output(output, JointModel)
-    label_corpus(data, Teacher(modules), work / "labels", _report)
     lite, full = (mediapipe.landmark_network(modules, name) for name in ("lite", "full"))
-    model = JointModel(mediapipe.palm_network(modules, "lite"), lite, full)
-    corpus = load_corpus(work / "labels", held_out=False) | {"clutter": clutter(1600)}
+    start = JointModel(mediapipe.palm_network(modules, "lite"), lite, full)
+    save_model(train_joints(start, _sets(data, modules, work), SCHEDULES, work, _report), output)
+
+
+@app.command()
+def small(
+    data: Data,
+    modules: Modules,
+    work: Work,
+    output: Path,
+    start: Annotated[Path | None, typer.Option(help="A small model to train further.")] = None,
+    steps: int = 20_000,
+) -> None:
+    """Distil the shipped model's default landmark network into one of half the cost."""
+    check_output(output, JointModel, [start, shipped_path(JointModel)])
+    model = shipped_model(JointModel)
+    detector = CpuBackend().network(model.detector).run
+    crops = LandmarkBatches(_sets(data, modules, work), model.crop_pixels, detector)
+    student = (
+        load_kind(JointModel, start).fast if start else shrunk(model.fast, crops, work, _report)
+    )
+    student = distilled(student, model, crops, steps, work, _report)
+    save_model(replace(model, fast=student).check(), output)
+
+
+def _sets(data: Path, modules: Path, work: Path) -> Weighted:
+    label_corpus(data, Teacher(modules), work / "labels", _report)
+    corpus = load_corpus(work / "labels", held_out=False) | {"clutter": clutter(1000)}
     backgrounds = [each.bgr for each in corpus["clutter"][:100] + corpus["people"]]
     corpus["rendered"] = rendered_hands(5000, backgrounds)
-    sets = [(SHARES[name], examples) for name, examples in corpus.items()]
-    model = train_joints(model, sets, SCHEDULES, work, _report)
-    crops = LandmarkBatches(sets, model.crop_pixels, CpuBackend().network(model.detector).run)
-    small = distilled(model.fast, model.best, crops, work, _report)
-    save_model(replace(model, fast=small).check(), output)
+    return [(SHARES[name], examples) for name, examples in corpus.items()]
 
 
 def _report(stage: str, done: int, total: int) -> None:
@@ -65,4 +88,4 @@ def _report(stage: str, done: int, total: int) -> None:
 
 
 if __name__ == "__main__":
-    typer.run(rebuild)
+    app()
