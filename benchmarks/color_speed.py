@@ -11,7 +11,7 @@ import numpy as np
 import tl2cgen
 import treelite
 
-from common import kitchen_pool, kitchen_video, table
+from common import kitchen_pool, kitchen_video, table, times_ms
 from handwire.estimators.forests.illumination import decaying_weights, hsv_histogram, nearest
 from handwire.estimators.forests.segmenter import Segmenter
 from handwire.estimators.forests.tables import tabulate
@@ -44,17 +44,6 @@ def load_in_nvforest(regressor):
 
     forest = nvforest.load_from_sklearn(regressor, device="gpu", precision="single")
     return SimpleNamespace(predict=lambda lab: forest.predict(lab).get())
-
-
-def cpu_ms(engine, frames):
-    """Each engine works on this thread alone, so other programs disturb this less than a clock."""
-    engine(frames[0])
-    times = []
-    for frame in frames:
-        started_s = time.thread_time()
-        engine(frame)
-        times.append(1000 * (time.thread_time() - started_s))
-    return times
 
 
 def main():
@@ -95,7 +84,7 @@ def main():
         engines["nvForest, on the GPU, host memory to host memory"] = (on_gpu, 10)
     times = {name: [] for name in engines}
     for turn, (name, (engine, step)) in itertools.product(range(ROUNDS), engines.items()):
-        times[name].extend(cpu_ms(engine, video[turn * step // ROUNDS :: step]))
+        times[name].extend(times_ms(engine, video[turn * step // ROUNDS :: step], time.thread_time))
 
     ours = np.mean(times["handwire"])
     rows = [(name, np.mean(ms), np.mean(ms) / ours) for name, ms in times.items()]

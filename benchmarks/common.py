@@ -69,14 +69,14 @@ def on_cores(count):
         os.sched_setaffinity(0, cores)
 
 
-def times_ms(work, items):
+def times_ms(work, items, clock=time.perf_counter):
     """After one call to warm up."""
     work(items[0])
     times = []
     for item in items:
-        start = time.perf_counter()
+        start = clock()
         work(item)
-        times.append(time.perf_counter() - start)
+        times.append(clock() - start)
     return 1000 * np.array(times)
 
 

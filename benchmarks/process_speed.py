@@ -74,7 +74,7 @@ def processed(runner, clip, *outputs):
 
 
 def served(clip, **wanted):
-    """Flat out, to a subscriber whose own time is left out."""
+    """Serve flat out. The subscriber's time is left out, but loading the models is not."""
 
     def subscribe():
         with Client(flags["bind"], timeout_s=120, **wanted) as client:

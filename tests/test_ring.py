@@ -5,8 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from handwire import Frame
+from handwire import Frame, Tracker
 from handwire.service.ring import SLOTS, Ring
+from handwire_kernels.cuda.device import _is_pinned
 
 
 def numbered(index, size=4):
@@ -63,3 +64,19 @@ def test_a_slot_that_has_been_read_moves_to_the_readers_memory():
             assert (frame.color == index).all()
             assert index < SLOTS or any(frame.color is each for each in made)
         assert len(made) <= SLOTS
+
+
+@pytest.mark.cuda
+def test_slots_are_pinned_for_a_card_and_outlast_its_failure(stand_in, monkeypatch):
+    ring, camera = Ring(), (100, 100, 8, 8)
+
+    def next_frame(side):
+        ring.put(Frame(None, np.full((side, side), 500, np.uint16), camera), keep=False)
+        return ring.take(tracker.frame_memory)
+
+    with Tracker() as tracker:
+        assert [_is_pinned(next_frame(16).depth_mm) for _ in range(2 * SLOTS)][-1]
+        monkeypatch.setenv("CUDA_ON_CPU_FAULT", "mark_seeds:1")
+        for side in (16, 16, 20, 20, 20):
+            tracker.process(next_frame(side))
+        assert tracker.backend_name == "cpu"

@@ -14,7 +14,12 @@ from handwire.result import Result
 
 TICK_S = Fraction(1, 90_000)
 MAX_PAUSE_S = 10.0  # MP4 cannot hold a gap of hours, and nobody would sit through it
-ENCODER_OPTIONS = {"preset": "veryfast"}
+# The fastest preset, with the three cheap tools that do most for the file's size turned back on.
+ENCODER_OPTIONS = {
+    "preset": "ultrafast",
+    "crf": "26",
+    "x264-params": "cabac=1:deblock=0,0:8x8dct=1",
+}
 BT601 = 6  # OpenCV's matrix, by its number in ITU-T H.273. Players would guess another for HD
 
 
