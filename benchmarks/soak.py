@@ -54,7 +54,7 @@ def received(endpoint, process, duration_s):
         while (last := client.receive()).time < warm_s:
             pass
         latencies_ms, missed, before_s = [], 0, cpu_s(process)
-        while last.time < warm_s + duration_s:
+        while not latencies_ms or last.time < warm_s + duration_s:
             last = client.receive()
             latencies_ms.append(1000 * (time.perf_counter() - last.time))
             missed += last.missed
