@@ -14,6 +14,7 @@ from handwire.estimators.depth.estimator import DepthEstimator
 from handwire.estimators.depth.model import PoseModel
 from handwire.estimators.forests.estimator import ForestEstimator
 from handwire.estimators.joints.model import JointModel
+from handwire.estimators.margins import WithinMargins
 from handwire.estimators.masks.crop import CropMaskModel
 from handwire.estimators.masks.estimator import MaskEstimator
 from handwire.estimators.masks.model import ColorModel
@@ -32,8 +33,8 @@ class Row(NamedTuple):
 def _mask_estimator(model: ColorModel, backend: Backend, options: Options) -> Estimator:
     model = replace(model, settings=model.settings.overridden_by(options))
     if model.network and options.method == "default":
-        return MaskEstimator(model, model.network, backend, options)
-    return ForestEstimator(model, backend, options.method)
+        return WithinMargins(MaskEstimator(model, model.network, backend, options))
+    return WithinMargins(ForestEstimator(model, backend, options.method))
 
 
 def _has_color(frame: Frame, options: Options) -> bool:

@@ -11,9 +11,11 @@ import cv2
 import numpy as np
 
 from handwire.errors import HandwireError, about, require
-from handwire.frame import Frame, check_size, in_millimetres
+from handwire.frame import Frame, check_size, checked_intrinsics, in_millimetres
 from handwire.sources.address import Address
 from handwire.sources.base import WAIT_S, Arrival, FileSource, LiveSource, until_stalled
+from handwire.sources.registration import Lens, Registration
+from handwire_kernels.arrays import U16
 
 START_S = 5.0
 FILE_STALL_S = 30.0
@@ -135,17 +137,25 @@ class _Reader:
     """Chooses a device's streams, and turns its framesets into frames."""
 
     def __init__(self, rs: Any, device: Any, config: Any, address: Address, is_live: bool) -> None:
-        offered = {p.stream_type().name for sensor in device.sensors for p in sensor.profiles}
-        both = ("depth", "color")
+        modes = {
+            (profile.stream_type().name, _size_of(profile))
+            for sensor in device.sensors
+            for profile in sensor.profiles
+            if profile.is_video_stream_profile()
+        }
+        both, offered = ("depth", "color"), {kind for kind, _ in modes}
         wanted = {None: [each for each in both if each in offered], "both": both}
         self._kinds = list(wanted.get(address.images) or filter(None, [address.images]))
+        # The two sensors have sizes of their own, so one that lacks the size keeps its usual one.
+        sized = [kind for kind in self._kinds if (kind, address.size) in modes] or self._kinds
         for kind in self._kinds or both:
             require(kind in offered, f"it has no {kind} stream")
             # Zero leaves a choice to the SDK. A camera's other formats are raw or unaligned.
             layout = {"depth": rs.format.z16, "color": rs.format.rgb8 if is_live else rs.format.any}
-            size, fps = address.size or (0, 0), round(address.fps or 0)
+            size = address.size if address.size and kind in sized else (0, 0)
+            fps = round(address.fps or 0)
             config.enable_stream(getattr(rs.stream, kind), *size, layout[kind], fps)
-        self._align = rs.align(rs.stream.color) if len(self._kinds) == 2 else None
+        self._registration: Registration | None = None
         self._held: Any = None
         self._given = -1.0
 
@@ -154,7 +164,7 @@ class _Reader:
 
         Where the sensors are not in step, the SDK repeats each image with its next partner.
         """
-        if not self._align:
+        if len(self._kinds) == 1:
             return [frameset]
         stamp = frameset.get_depth_frame().timestamp
         if self._held and self._held.get_depth_frame().timestamp == stamp:
@@ -176,20 +186,40 @@ class _Reader:
     def frame(self, frameset: Any) -> Frame:
         """The pixels are copied: a view would pin one of the SDK's few buffers."""
         with _sdk_errors():
-            first = getattr(frameset, f"get_{self._kinds[0]}_frame")()
-            check_size(first.width, first.height)
-            aligned = self._align.process(frameset).as_frameset() if self._align else frameset
-            bgr = depth_mm = None
-            if "color" in self._kinds:
-                image = aligned.get_color_frame()
-                bgr = _as_bgr(image)
-            if "depth" in self._kinds:
-                image = aligned.get_depth_frame()
-                unit_mm = round(1000 * image.get_units(), 6)
-                depth_mm = in_millimetres(np.asarray(image.get_data()), unit_mm)
-            lens = image.profile.as_video_stream_profile().intrinsics
-            camera = (lens.fx, lens.fy, lens.ppx, lens.ppy)
+            images = {kind: getattr(frameset, f"get_{kind}_frame")() for kind in self._kinds}
+            for image in images.values():
+                check_size(image.width, image.height)
+            first = images[self._kinds[0]]
+            bgr = _as_bgr(images["color"]) if "color" in images else None
+            depth_mm = _as_depth_mm(images["depth"]) if "depth" in images else None
+            camera = _lens(first).intrinsics
+            if bgr is not None and depth_mm is not None:
+                # The SDK's own `align` cuts depth to colour's view, and holds the GIL.
+                self._registration = aligned = self._registration or _registration(**images)
+                bgr, depth_mm = aligned.color(bgr), aligned.depth(depth_mm)
+                camera = aligned.intrinsics
             return Frame(bgr, depth_mm, camera, time_s=first.timestamp / 1000)
+
+
+def _size_of(profile: Any) -> tuple[int, int]:
+    video = profile.as_video_stream_profile()
+    return video.width(), video.height()
+
+
+def _lens(image: Any) -> Lens:
+    lens = image.profile.as_video_stream_profile().intrinsics
+    intrinsics = checked_intrinsics((lens.fx, lens.fy, lens.ppx, lens.ppy))
+    return Lens((image.width, image.height), intrinsics, tuple(lens.coeffs))
+
+
+def _registration(depth: Any, color: Any) -> Registration:
+    between = depth.profile.get_extrinsics_to(color.profile)
+    rotation = np.reshape(between.rotation, (3, 3)).T  # the SDK lists it by columns
+    return Registration(_lens(depth), _lens(color), rotation, 1000 * np.array(between.translation))
+
+
+def _as_depth_mm(image: Any) -> U16:
+    return in_millimetres(np.asarray(image.get_data()), round(1000 * image.get_units(), 6))
 
 
 def _skew_ms(frameset: Any) -> float:

@@ -72,7 +72,7 @@ def calibrate(
     `strokes` is a frame, and the strokes on it.
     """
     given_options = Options(**options)
-    framing = Framing.of(frames[0], given_options.rotate)
+    framing = Framing.of(Frame(frames[0].color), given_options.rotate)
     frames = [framing.upright(frame) for frame in frames if frame.size == framing.size]
     sketches = []
     if strokes:
