@@ -8,10 +8,11 @@ from scipy.stats import spearmanr
 
 from common import data_folder, table
 from handwire import Tracker, open_source
-from handwire.datasets.pose import CVAR_CAMERA, Overrides, read_pose_datasets
+from handwire.datasets.pose import Overrides, read_pose_datasets
+from handwire.estimators.anatomy import MEDIAPIPE_JOINTS
 from handwire.estimators.depth.model import PoseModel
 from handwire.estimators.depth.skeleton import Skeleton
-from handwire.evaluation.pose_scores import score_pose
+from handwire.evaluation.pose_scores import FOUND_WITHIN_MM, score_pose
 from handwire.models.store import shipped_model
 from handwire.support.parallel import no_progress
 from handwire.training.depth.patches import Patches, generated_patches, labelled_patches
@@ -36,65 +37,53 @@ def cvar(names, start=0.0, stop=1.0):
 
 def scored(model, dataset, method="default"):
     with Tracker(model, backend="cpu", method=method) as tracker:
-        scores = score_pose(tracker, dataset).to_dict()
-    return [
-        scores[key]
-        for key in ("mean_error_mm", "within_40_mm", "missed", "extra_hands", "side_right")
-    ]
+        return columns(score_pose(tracker, dataset))
+
+
+def columns(scores):
+    keys = "mean_error_mm", "within_40_mm", "missed", "extra_hands", "side_right"
+    return list(map(scores.to_dict().get, keys))
 
 
 @app.command()
-def shipped():
-    rows = [(name, *scored(None, cvar([name]))) for name in ("P1", *ALIKE)]
-    rows.append(("All", *scored(None, cvar(["P1", *ALIKE]))))
-    rows += [(f"{name}, last 30%", *scored(None, cvar([name], 0.7))) for name in ALIKE]
-    table(["Shipped model, 19 joints", *HEADER], rows)
+def shipped(model: str | None = None):
+    """Each frame alone, and then as a video. The last 30% had no part in any choice."""
+    rows, pairs = [], []
+    with Tracker(model, backend="cpu") as tracker:
+        for name in (*ALIKE, "P1"):
+            dataset = cvar([name])
+            scores = score_pose(tracker, dataset)
+            errors_mm, late = scores.errors_mm.mean(axis=1), int(0.7 * len(dataset.examples))
+            frames = [example.frame() for example in dataset.examples]
+            hands = (tracker.process(frame).hands for frame in frames)
+            expected_mm = np.array(
+                [min((1000 * h.error for h in each), default=np.nan) for each in hands]
+            )
+            pairs.append([expected_mm, errors_mm])
+            tracker.reset()
+            video = [replace(each, still=False, time_s=n / 30) for n, each in enumerate(frames)]
+            followed_mm = [
+                nearest_error_mm(tracker.process(frame).hands, truth, scores.joint_names)
+                for frame, truth in zip(video, scores.truth_mm, strict=True)
+            ]
+            late_mm = np.nanmean(errors_mm[late:])
+            ratio = np.nanmean(expected_mm[late:]) / late_mm
+            rows.append((name, *columns(scores), np.nanmean(followed_mm), late_mm, ratio))
+        more = ["As a video, mm", "Last 30%, mm", "There, `error` over the real"]
+        table(["`shipped`, 19 joints", *HEADER, *more], rows)
+        correlation = spearmanr(*np.hstack(pairs), nan_policy="omit")[0]
+        print(f"\nRank correlation of `error` with the real error: {correlation:.2f}")
 
-    with Tracker(backend="cpu") as tracker:
         frames = open_source(data_folder() / "kinect", intrinsics=KINECT_CAMERA).frames()
         counts = [len(tracker.process(frame).hands) for frame in frames]
-        print(
-            f"\nKinect, 0/1/2 hands: gesturing {np.bincount(counts[:60], minlength=3)}",
-            end="",
-        )
-        print(f", empty room {np.bincount(counts[60:], minlength=3)}")
-        dataset = cvar(["P1", *ALIKE])
-        errors = score_pose(tracker, dataset).errors_mm.mean(axis=1)
-        results = (tracker.process(example.frame()) for example in dataset.examples)
-        confidences = [max((hand.confidence for hand in each.hands), default=0) for each in results]
-        print(
-            f"Confidence against error: {spearmanr(confidences, errors, nan_policy='omit')[0]:.2f}"
-        )
+        gesturing, empty = (np.bincount(part, minlength=3) for part in (counts[:60], counts[60:]))
+        print(f"Kinect, frames with 0, 1 and 2 hands: gesturing {gesturing}, empty room {empty}")
 
 
-@app.command()
-def steadiness():
-    """A real frame held still, then slid at 0.15 m/s, with 2 mm of fresh noise each time."""
-    random, ratios, lags = np.random.default_rng(0), [], []
-    for example in cvar(ALIKE, 0.7).examples[::20]:
-        depth_mm = example.frame().depth_mm
-        pixels_a_frame = 0.15 / 30 * 1000 * CVAR_CAMERA[0] / example.joints_mm[:, 2].mean()
-        shifts = [0] * 90 + [round(pixels_a_frame * step) for step in range(1, 21)]
-        noisy = [
-            np.roll(depth_mm + random.normal(0.5, 2, depth_mm.shape), -shift, axis=1)
-            for shift in shifts
-        ]
-        paths = []
-        for smooth in (False, True):
-            with Tracker(backend="cpu", smooth=smooth, intrinsics=CVAR_CAMERA) as tracker:
-                results = [tracker.process(np.maximum(each, 0).astype(np.uint16)) for each in noisy]
-            paths.append(
-                np.array(
-                    [max(each.hands, key=lambda hand: hand.confidence).joints for each in results]
-                )
-            )
-        raw, smoothed = paths
-        ratios.append(np.sqrt(smoothed[30:90].var(axis=0).sum() / raw[30:90].var(axis=0).sum()))
-        lags.append((smoothed - raw)[100:, :, 0].mean() / (0.15 / 30))
-    table(
-        ["Median over 17 frames", "Measured"],
-        [("Jitter, smoothed over raw", np.median(ratios)), ("Added lag, frames", np.median(lags))],
-    )
+def nearest_error_mm(hands, truth_mm, names):
+    rows = [MEDIAPIPE_JOINTS.index(name) for name in names]
+    errors = (np.linalg.norm(1000 * hand.joints[rows] - truth_mm, axis=1).mean() for hand in hands)
+    return min((each for each in errors if each < FOUND_WITHIN_MM), default=np.nan)
 
 
 @app.command()

@@ -54,7 +54,9 @@ def test_seeds_are_on_a_bump_and_not_on_a_tilted_plane(backend):
     plane = np.tile(1 / np.linspace(1 / 700, 1 / 1100, 203), (151, 1)).astype(np.uint16)
     bumped = plane.copy()
     bumped[65:85, 90:110] -= 60
-    seeds = seed_views(backend.depth_kernel(), np.stack([plane, bumped]), CAMERA)
+    kernel, frames = backend.depth_kernel(), np.stack([plane, bumped])
+    kernel.load(frames, CAMERA)
+    seeds = seed_views(kernel, frames, CAMERA)
     pixels = to_pixels(seeds["centre"], CAMERA)
     inner = np.abs(pixels - (100, 75)).max(axis=1) < 35
     assert set(seeds["frame"][inner]) == {1}
@@ -106,6 +108,19 @@ def test_estimate(kernels, rooms, pose_model):
         for root in forest.roots:
             descend(padded, root, np.zeros(3, int), votes)
         assert voted == pytest.approx(votes[:, :3] / votes[:, 3:], abs=1e-3)
+
+
+def test_a_starting_pose_takes_the_place_of_the_vote(kernels, rooms, pose_model):
+    (kernel, cpu), views = kernels, rooms[1]
+    voted = cpu.estimate(views, pose_model.arrays)
+    assert np.array_equal(
+        kernel.estimate(views, pose_model.arrays, voted.voted).refined, voted.refined
+    )
+    starts = voted.refined[::-1].copy()
+    found, expected = (each.estimate(views, pose_model.arrays, starts) for each in kernels)
+    assert np.array_equal(found.voted, starts)
+    assert np.array_equal(found.refined, expected.refined)
+    assert not np.array_equal(found.refined, voted.refined)
 
 
 def test_a_batch_gives_what_its_frames_give_alone(kernels, rooms, pose_model):

@@ -1,3 +1,5 @@
+from dataclasses import replace
+from itertools import islice
 from types import SimpleNamespace
 
 import cv2
@@ -7,6 +9,7 @@ from scipy.stats import spearmanr
 
 from handwire import Frame, Tracker, open_source
 from handwire.analysis.grip import grip
+from handwire.datasets.pose import CVAR_CAMERA
 from handwire.estimators.anatomy import MEDIAPIPE_JOINTS
 from handwire.synthetic.hand import Shape, articulate
 from handwire.synthetic.render import FAR_MM, draw_capsules
@@ -59,10 +62,17 @@ def test_a_childs_hands_and_large_ones(scene, tracker, size):
     assert errors_mm(hands, scene.hands(0.4)[0] * size).max() < 15 * size
 
 
-def test_random_rooms_and_a_confidence_that_predicts_the_error(tracker):
+@pytest.mark.parametrize(
+    ("at_desk", "least_found", "most_mm"), [(False, 0.9, 12), (True, 0.75, 16)]
+)
+def test_random_rooms_and_a_confidence_that_predicts_the_error(
+    tracker, at_desk, least_found, most_mm
+):
     random, camera = np.random.default_rng(77), (300.0, 300.0, 200.0, 160.0)
     outcomes, visible = [], 0
-    for room in random_rooms(150, random, spread=0.25):
+    for room in random_rooms(300, random, spread=0.25):
+        if (room.hands[0].up is not None) != at_desk:
+            continue
         (depth_mm, labels), truth = room.render(camera, (400, 320), random), room.hands[0]
         if len(room.hands) == 1 and shows(truth, labels == 1, camera):
             visible += 1
@@ -73,9 +83,9 @@ def test_random_rooms_and_a_confidence_that_predicts_the_error(tracker):
                         (error, hand.confidence, (hand.side == "left") == truth.is_left)
                     )
     errors, confidences, sides = np.array(outcomes).T
-    assert len(errors) > 0.9 * visible
-    assert np.median(errors) < 12
-    assert sides.mean() > 0.88
+    assert len(errors) > least_found * visible
+    assert np.median(errors) < most_mm
+    assert sides.mean() > (0.8 if at_desk else 0.88)
     assert spearmanr(errors, confidences).statistic < -0.6
 
 
@@ -122,7 +132,7 @@ def test_aligned_colour_and_depth_give_one_hand_each(scene):
     bgr, depth_mm, labels = scene.render(0.4)
     with Tracker(backend="cpu") as tracker:
         result = tracker.process(Frame(bgr, depth_mm, CAMERA))
-    assert errors_mm(result.hands, scene.hands(0.4)[0]).max() < 18
+    assert errors_mm(result.hands, scene.hands(0.4)[0]).max() < 15
     assert np.mean(result.mask[labels > 0] == labels[labels > 0]) > 0.9  # forearms too
     assert [hand.id for hand in result.hands] == [1, 2]
 
@@ -162,6 +172,33 @@ def test_real_first_person_sequence_is_served(data, start, endpoint):
         [right] = (hand for hand in result["hands"] if hand["side"] == "right")
         assert np.shape(right["joints"]) == (21, 3)
         assert 0.25 < right["joints"][0][2] < 0.5
+
+
+def test_a_still_real_hand_stays_still_under_noise(data, tracker):
+    frame = next(islice(open_source(data / "cvar/P4", intrinsics=CVAR_CAMERA).frames(), 300, None))
+    noise = np.random.default_rng(0).normal(0.5, 2, (60, *frame.depth_mm.shape))
+    frames = [
+        Frame(None, (frame.depth_mm + each).clip(0).astype(np.uint16), CVAR_CAMERA, n, n / 30)
+        for n, each in enumerate(noise)
+    ]
+    joints = [result.hands[0].joints for result in tracker.process_batch(frames)]
+    assert np.linalg.norm(np.diff(joints, axis=0), axis=2).max() < 0.005
+
+
+@pytest.mark.parametrize(("dropped", "limit_mm"), [({}, 20), ({"color": None}, 32)])
+def test_a_real_hand_is_followed_while_it_lifts_a_block(data, dropped, limit_mm):
+    labels = np.load(data / "grasp/c/labels.npz")
+    camera = labels["K"][[0, 1, 0, 1], [0, 1, 2, 2]]
+    frames = open_source(data / "grasp/c", fps=15, intrinsics=camera.tolist()).frames()
+    with Tracker(backend="cpu") as tracker:
+        results = [tracker.process(replace(frame, **dropped)) for frame in frames]
+    hands = [hand for result in results[8:] for hand in result.hands if hand.side == "right"]
+    assert len(hands) == 30
+    assert len({hand.id for hand in hands}) == 1
+    misses_mm = np.linalg.norm(
+        [1000 * hand.joints for hand in hands] - labels["xyz_mm"][8:], axis=2
+    )
+    assert np.nanmedian(misses_mm[labels["visible"][8:] > 0]) < limit_mm
 
 
 def test_real_person_facing_the_camera_and_the_empty_room(data, tracker):

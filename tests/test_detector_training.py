@@ -12,8 +12,9 @@ from handwire_kernels.cpu.depth import DepthKernels
 
 def test_the_shipped_recipe_in_miniature(scene, tmp_path):
     detector = train_detector(rooms=400, steps=100, seed=0, progress=no_progress)
-    kernel = DepthKernels()
-    seeds = seed_views(kernel, scene.render(0.0)[1][None], CAMERA)
+    kernel, frames = DepthKernels(), scene.render(0.0)[1][None]
+    kernel.load(frames, CAMERA)
+    seeds = seed_views(kernel, frames, CAMERA)
     centres = scene.hands(0.0)[0].mean(axis=1)
     gaps = np.linalg.norm(seeds["centre"][:, None] - centres, axis=2).min(axis=1)
     logits = kernel.inspect(seeds, detector.scout)[:, 0]

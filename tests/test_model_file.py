@@ -5,12 +5,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from handwire import HandwireError, Tracker
+from handwire import Frame, HandwireError, Tracker
 from handwire.estimators.depth.model import PoseModel
 from handwire.estimators.masks.model import ColorModel
 from handwire.models.store import load_model, save_model, shipped_path
 from handwire.support.files import atomic_write
-from handwire.synthetic.scene import GeneratedExample
+from handwire.synthetic.scene import CAMERA, GeneratedExample
 from handwire.training.masks.color_model import ColorTraining, train_color
 
 
@@ -125,8 +125,22 @@ def first_leaf(arrays):
         (PoseModel, lambda a: a["scout.sizes"].put(1, 5), "wrong type or shape"),
         (PoseModel, lambda a: a.update({"stage0.repeats": 10**9}), "times"),
         (PoseModel, lambda a: a["bones"].put(0, -1), "bone"),
+        (PoseModel, lambda a: a["guide0.probes"].put(0, 22), "probe"),
+        (PoseModel, lambda a: a.update(least_error_mm=-1.0), "least_error_mm"),
     ],
 )
 def test_a_hostile_network_or_forest_is_refused(tmp_path, kind, change, cause):
     with pytest.raises(HandwireError, match=f"altered.npz: .*{cause}"):
         load_model(altered(shipped_path(kind), change, tmp_path))
+
+
+def test_a_pose_model_without_a_guide_still_opens_and_works_with_colour(scene, tmp_path):
+    def as_first_stored(arrays):
+        for name in [name for name in arrays if name.startswith(("guide", "least_error"))]:
+            del arrays[name]
+
+    with Tracker(altered(shipped_path(PoseModel), as_first_stored, tmp_path)) as tracker:
+        hands = tracker.process(Frame(*scene.render(0.4)[:2], CAMERA)).hands
+    assert [hand.joints_from for hand in hands] == ["both", "both"]
+    misses_mm = [1000 * hand.joints for hand in hands] - scene.hands(0.4)[0]
+    assert np.linalg.norm(misses_mm, axis=2).mean() < 25

@@ -7,8 +7,12 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from handwire import open_source
+from handwire import Frame, Tracker, open_source
+from handwire.estimators.base import Detection, Pose
+from handwire.support.camera import moved, to_pixels
+from handwire.synthetic.scene import CAMERA
 from handwire.tracking.skeleton import HandSkeleton
+from handwire.tracking.tracks import Tracks
 from handwire_client.hand import ANGLE_NAMES
 from helpers import json_lines, succeed
 
@@ -32,6 +36,36 @@ def test_closing_a_hand_is_positive_flexion(scene):
     assert np.corrcoef(reach, flexion)[0, 1] < -0.9
 
 
+def test_a_finger_cannot_bend_far_backwards(scene):
+    joints = scene.hands(0.0)[0][1] / 1000
+    joints[8] = 2 * joints[7] - joints[8]  # the tip folded right back on its finger
+    fitted, angles, _ = HandSkeleton("right").fit(joints)
+    assert -0.44 < angles[ANGLE_NAMES.index("index_dip_flexion")] < 1.75
+    assert np.linalg.norm(fitted[8] - fitted[6]) > 0.02
+
+
+@pytest.mark.parametrize("source", ["color", "depth"])
+def test_a_shaking_camera_with_poses_leaves_a_still_hand_still_in_the_world(scene, source):
+    truth = scene.hands(0.0)[0][1] / 1000
+
+    def worst_mm(gives_poses):
+        tracks, misses = Tracks(smooth=True, hold_sides=True), []
+        for index in range(40):
+            to_world = np.eye(4)
+            to_world[:3, :3] = Rotation.from_euler("y", 0.03 * np.sin(index / 2)).as_matrix()
+            to_world[2, 3] = 0.02 * np.sin(index / 3)
+            joints = moved(truth, np.linalg.inv(to_world))
+            pose = Pose(1, (400, 200), 0, joints, to_pixels(joints, CAMERA), source)
+            found = Detection(pose.centre, None, {"left": pose, "right": pose}, -5)
+            [hand] = tracks.follow(
+                [found], 640, index / 30, CAMERA, to_world if gives_poses else None
+            )
+            misses.append(np.abs(moved(hand.joints, to_world) - truth).max())
+        return 1000 * max(misses)
+
+    assert worst_mm(gives_poses=True) < 0.5 < 3 < worst_mm(gives_poses=False)
+
+
 def test_bones_settle_under_noise(scene):
     joints, skeleton = scene.hands(0.0)[0][1] / 1000, HandSkeleton("right")
     noise = np.random.default_rng(0).normal(0, 0.003, (120, 21, 3))
@@ -53,6 +87,19 @@ def test_colour_and_depth_are_paired_with_the_intrinsics_beside_them(names, tmp_
     frames = list(open_source(str(tmp_path)).frames())
     assert [(f.color[0, 0, 0], f.depth_mm[0, 0]) for f in frames] == [(2, 100), (10, 500)]
     assert tuple(frames[0].intrinsics) == (60, 61, 32, 24)
+
+
+def test_masks_ignore_the_margins_where_only_depth_sees(scene):
+    bgr, depth_mm, _ = scene.render(0.4)
+    wide = [
+        cv2.copyMakeBorder(each, 90, 90, 160, 160, cv2.BORDER_CONSTANT) for each in (bgr, depth_mm)
+    ]
+    with Tracker(backend="cpu", estimate="masks", view="worn") as tracker:
+        plain = tracker.process(Frame(bgr, depth_mm, CAMERA, still=True)).mask
+        camera = np.add(CAMERA, (0, 0, 160, 90))
+        padded = tracker.process(Frame(*wide, camera, still=True)).mask
+    assert plain.any()
+    assert np.array_equal(padded[90:-90, 160:-160], plain)
 
 
 def test_camera_poses_give_joints_in_the_world(tmp_path):

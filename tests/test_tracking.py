@@ -67,6 +67,12 @@ def test_smoothing_calms_a_still_hand_and_keeps_up_with_a_moving_one(fps, scene)
     assert last.joint_velocities[0] == pytest.approx([0.15, 0, 0], abs=1e-3)
 
 
+def test_a_track_does_not_leap_to_something_far_behind_it(scene):
+    joints = scene.hands(0.0)[0][1] / 1000
+    frames = [[detection(400, -5, joints + np.array([0, 0, far]))] for far in (0, 0.05, 0.35)]
+    assert [hand.id for [hand] in follow(frames)] == [1, 1, 2]
+
+
 def test_smoothing_can_be_off_and_velocity_stays():
     [last] = follow([[detection(100 + 5 * index, 6)] for index in range(30)], smooth=False)[-1]
     assert last.centre == (245, 200)

@@ -107,7 +107,7 @@ class Pipeline:
             if not row.completes:
                 found = fuse(found, detect(row, found), picture.size[0])
         if picture.color is not None:
-            found = without_doubtful_depth(found)
+            found = without_doubtful_depth(found, picture.color)
             self._rotation_hint.watch(found, picture.still)
             found = self._judge.choose(found, picture.size[0], elapsed_s)
             if self._options.estimate == "joints":

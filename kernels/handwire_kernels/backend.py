@@ -66,7 +66,8 @@ class DepthKernel(Protocol):
     def inspect(self, views: Array, reader: GridNetwork) -> F32:
         """(views, outputs)"""
 
-    def estimate(self, views: Array, model: PoseArrays) -> Poses: ...
+    def estimate(self, views: Array, model: PoseArrays, starts: F32 | None = None) -> Poses:
+        """`starts`, (views, joints, 3) in hand mm, take the place of the forest's vote."""
 
 
 class Backend(Protocol):

@@ -21,7 +21,7 @@ from handwire_kernels.cpu.network import OnnxKernel
 from handwire_kernels.mask_layout import INPUT_HEIGHT, SAMPLES
 
 
-def _pose_bytes(_: object, views: Any, model: Any) -> int:
+def _pose_bytes(_: object, views: Any, model: Any, __: object) -> int:
     stages = (*model.stages, model.judge)
     return len(views) * sum(each.repeats * int(each.network.weights.nbytes) for each in stages)
 

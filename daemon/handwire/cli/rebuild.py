@@ -8,6 +8,7 @@ import typer
 
 from handwire.cli.terminal import progress_bars
 from handwire.datasets.color import read_color_datasets
+from handwire.estimators.anatomy import MEDIAPIPE_JOINTS
 from handwire.estimators.depth.model import PoseModel
 from handwire.estimators.masks.crop import CropMaskModel
 from handwire.estimators.masks.model import ColorModel
@@ -84,13 +85,21 @@ def wearer(data: Path) -> None:
 
 
 @app.command()
-def pose(output: Path = shipped_path(PoseModel)) -> None:  # noqa: B008
+def pose(
+    output: Path = shipped_path(PoseModel),  # noqa: B008
+    start: Annotated[Path | None, typer.Option(help="A pose model to train further.")] = None,
+    seed: int = 0,
+) -> None:
     """From generated hands alone."""
+    check_output(output, PoseModel, [start])
+    earlier = load_kind(PoseModel, start) if start else None
+    if earlier and earlier.skeleton.names != MEDIAPIPE_JOINTS:
+        raise typer.BadParameter(f"{start} has other joints than the generated hand")
+    detector, arrays = (earlier.detector, earlier.arrays) if earlier else (None, None)
+    training = PoseTraining(steps=7500, seed=seed)
     with progress_bars() as progress:
-        detector = train_detector(rooms=50_000, steps=4000, seed=0, progress=progress)
-        save_model(
-            train_on_generated(detector, 300_000, PoseTraining(steps=6000), progress), output
-        )
+        detector = train_detector(160_000, 9000, seed, progress, detector)
+        save_model(train_on_generated(detector, 400_000, training, progress, arrays), output)
 
 
 if __name__ == "__main__":

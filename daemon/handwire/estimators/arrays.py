@@ -17,6 +17,9 @@ class Archive:
     def __init__(self, arrays: Mapping[str, Array]) -> None:
         self._arrays = arrays
 
+    def __contains__(self, name: str) -> bool:
+        return name in self._arrays
+
     def array(self, name: str, dtype: DTypeLike, *shape: int | None) -> Array:
         """A `None` in the shape allows any length."""
         require(name in self._arrays, f"the array {name!r} is missing")

@@ -5,14 +5,21 @@ from dataclasses import replace
 import numpy as np
 
 from handwire.estimators.base import Pose
-from handwire_kernels.arrays import U16
+from handwire_kernels.arrays import F64, U16
 
+ADULT_FINGERS_MM = 438.0  # the three bones of each digit, end to end
 FLESH_M = 0.009  # from a joint to the skin
 COVERS_M = 0.012  # a joint this near another's line of sight lies under it
 SIZES = (0.55, 1.6)  # of a hand, against an average adult's
 AGREEING_M = 0.02
 MIN_AGREEING = 5  # joints
 TRUST = 0.7  # in a visible joint's own reading
+
+
+def hand_sizes(joints_mm: F64) -> F64:
+    """Return the size of (hands, 21, 3) joints, against an average adult's."""
+    bones = np.diff(joints_mm[:, 1:].reshape(-1, 5, 4, 3), axis=2)
+    return np.asarray(np.linalg.norm(bones, axis=3).sum(axis=(1, 2)) / ADULT_FINGERS_MM)
 
 
 def grounded(pose: Pose, depth_mm: U16) -> Pose:

@@ -22,9 +22,11 @@ def random_angles(shape: Shape, random: np.random.Generator) -> F64:
         uniform(0, 1, 4) < (0.3, 0.5, 0.6, 0.55), uniform(0.75, 1, 1), uniform(0, 0.15, 1)
     )
     one_bent = uniform(0, 0.2, 1) + uniform(0.3, 0.8, 1) * np.eye(4)[random.integers(0, 4, count)]
-    pointing = np.concatenate([uniform(0, 0.7, 1) ** 2, uniform(0.6, 1, 1).repeat(3, axis=1)], 1)
-    habits = np.stack([uniform(0, 0.15, 4), together, signs, one_bent, pointing, uniform(0, 1, 4)])
-    habit = random.choice(len(habits), count, p=[0.17, 0.25, 0.2, 0.16, 0.1, 0.12])
+    closed = (1 - 0.4 * uniform(0, 1, 1) ** 2).repeat(4, axis=1)
+    pointing = np.c_[uniform(0, 0.7, 1) ** 2, closed[:, 1:]]
+    flat, free = uniform(0, 0.15, 4), uniform(0, 1, 4)
+    habits = np.stack([flat, together, signs, one_bent, pointing, closed, free])
+    habit = random.choice(len(habits), count, p=[0.14, 0.21, 0.17, 0.17, 0.15, 0.06, 0.1])
     curl = habits[habit, np.arange(count)] + random.normal(0, 0.05, (count, 4))
     curl[:, 2] += uniform(0, 0.3) * (curl[:, [1, 3]].mean(axis=1) - curl[:, 2])  # shared tendons
     curl = np.clip(curl, 0, 1)

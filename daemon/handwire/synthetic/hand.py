@@ -151,6 +151,12 @@ def placed(points: F64, rotation: F64, wrist_mm: F64) -> F64:
 def orientation(fingers: F64, palm: F64) -> F64:
     """(n, 3, 3) rotations that point y along `fingers` and z as near `palm` as that allows."""
     y = fingers / np.linalg.norm(fingers, axis=-1, keepdims=True)
-    x = np.cross(y, palm)
+    x = cross(y, palm)
     x /= np.linalg.norm(x, axis=-1, keepdims=True)
-    return np.stack([x, y, np.cross(x, y)], axis=-1)
+    return np.stack([x, y, cross(x, y)], axis=-1)
+
+
+def cross(a: F64, b: F64) -> F64:
+    """Return the cross product. NumPy's own takes five times as long on a few vectors."""
+    after, last = (1, 2, 0), (2, 0, 1)
+    return np.asarray(a.take(after, -1) * b.take(last, -1) - a.take(last, -1) * b.take(after, -1))

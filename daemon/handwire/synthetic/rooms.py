@@ -1,19 +1,18 @@
-"""Random depth scenes for training and tests: hands, arms, people, desks and clutter."""
+"""Random depth scenes for training and tests: hands among people, desks and clutter."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from handwire.synthetic.gestures import random_angles
-from handwire.synthetic.hand import Shape, articulate, flesh, forearm, orientation, placed
+from handwire.support.camera import to_pixels
+from handwire.synthetic.hand import cross, orientation, placed
+from handwire.synthetic.posing import PosedHand, random_hands, unit
 from handwire.synthetic.render import FAR_MM, draw_capsules, draw_panels
-from handwire.synthetic.sensor import sense
-from handwire_kernels.arrays import F64, U8, U16, Bool
+from handwire.synthetic.sensor import sense, sense_by_stereo
+from handwire_kernels.arrays import F32, F64, U8, U16, Bool
 from handwire_kernels.pose_layout import Camera
 
-HAND_SIZES = (0.6, 1.6)
-HAND_DISTANCES_MM = (190, 1350)
 MIN_VISIBLE_MM2 = 3500  # a quarter of an open hand
 TURN_45 = np.array([[1, 1], [-1, 1]])
 BODY = 3  # the label of arms; hands are 1 and 2, in the order of `Room.hands`
@@ -35,16 +34,6 @@ PERSON_MM = np.array(
 
 
 @dataclass(frozen=True)
-class PosedHand:
-    joints_mm: F64  # (21, 3) in camera space
-    capsules: F64
-    arm: F64  # capsules from the wrist to the shoulder
-    size: float
-    is_left: bool
-    faces_camera: bool  # its owner does; otherwise the owner wears the camera
-
-
-@dataclass(frozen=True)
 class Room:
     hands: list[PosedHand]
     clutter: F64  # capsules
@@ -53,16 +42,27 @@ class Room:
     def render(
         self, camera: Camera, size: tuple[int, int], random: np.random.Generator
     ) -> tuple[U16, U8]:
-        """Depth as a camera would read it, and labels."""
+        """Return depth as a random camera would read it, and labels."""
+        depth_mm, labels = self.draw(camera, size)
+        distance_mm = self.hands[0].joints_mm[0, 2] if self.hands else 600.0
+        is_at_desk = bool(self.hands) and self.hands[0].up is not None
+        is_stereo = random.random() < (0.65 if is_at_desk else 0.2)
+        sensor = sense_by_stereo if is_stereo else sense
+        return sensor(depth_mm, labels, distance_mm, camera[0], random), labels
+
+    def draw(self, camera: Camera, size: tuple[int, int]) -> tuple[F32, U8]:
+        """Return exact depth, and labels."""
         depth_mm = np.full(size[::-1], FAR_MM, np.float32)
         labels = np.zeros(size[::-1], np.uint8)
         for label, hand in enumerate(self.hands, start=1):
             draw_capsules(hand.capsules, label, camera, depth_mm, labels)
             draw_capsules(hand.arm, BODY, camera, depth_mm, labels)
+            draw_capsules(hand.held.capsules, 0, camera, depth_mm, labels)
+            if len(hand.held.boxes):
+                draw_panels(_faces(hand.held.boxes), camera, depth_mm, labels)
         draw_capsules(self.clutter, 0, camera, depth_mm, labels)
         draw_panels(self.panels, camera, depth_mm, labels)
-        distance_mm = self.hands[0].joints_mm[0, 2] if self.hands else 600.0
-        return sense(depth_mm, labels, distance_mm / camera[0], random), labels
+        return depth_mm, labels
 
 
 def shows(hand: PosedHand, cover: Bool, camera: Camera) -> bool:
@@ -71,70 +71,79 @@ def shows(hand: PosedHand, cover: Bool, camera: Camera) -> bool:
     return bool(np.count_nonzero(cover) * pixel_mm**2 > MIN_VISIBLE_MM2)
 
 
+def cut_off(
+    images: tuple[U16, U8], hand: PosedHand, camera: Camera, random: np.random.Generator
+) -> None:
+    """Blank the images beyond a line near the hand, as the edge of a frame would."""
+    centre = hand.joints_mm.mean(axis=0)
+    axis, sign = int(random.integers(2)), int(random.choice([-1, 1]))
+    edge = centre + sign * random.uniform(-15, 110) * hand.size * np.eye(3)[axis]
+    at = max(round(to_pixels(edge, camera)[axis]), 0)
+    for image in images:
+        image.swapaxes(0, 1 - axis)[slice(at, None) if sign > 0 else slice(at)] = 0
+
+
 def random_rooms(count: int, random: np.random.Generator, spread: float = 0.4) -> Iterator[Room]:
     """Each has one or two hands; the first is within `spread` of the axis, as a slope."""
-    hands = _random_hands(2 * count, random, spread)
-    for first, second in zip(hands[::2], hands[1::2], strict=True):
+    firsts = random_hands(count, random, spread)
+    for first, second in zip(firsts, random_hands(count, random, spread), strict=True):
         present = [first]
-        if random.random() < 0.25:
-            away = _unit(random.normal(0, 1, 3) * (1, 1, 0.5)) * random.uniform(150, 420)
-            present.append(
-                _moved(second, first.joints_mm.mean(0) + away - second.joints_mm.mean(0))
-            )
+        if (company := random.random()) < 0.16:
+            present.append(overlapping(first, second, random))
+        elif company < 0.28:
+            away = unit(random.normal(0, 1, 3) * (1, 1, 0.5)) * random.uniform(150, 420)
+            present.append(second.centred_at(first.joints_mm.mean(axis=0) + away))
         yield Room(present, *_surroundings(first, random))
 
 
-def _random_hands(count: int, random: np.random.Generator, spread: float) -> list[PosedHand]:
-    sizes = random.triangular(HAND_SIZES[0], 0.95, HAND_SIZES[1], count)
-    shape = Shape.varied(sizes, random)
-    joints = articulate(shape, random_angles(shape, random))
-
-    wrist_bend = np.clip(random.normal(0, (0.2, 0, 0.36), (count, 3)), -1.1, 1.1)
-    elbow = _unit(np.sin(wrist_bend) - np.cos(wrist_bend[:, 2:]) * (0, 1, 0)) * 255 * sizes[:, None]
-    bones = forearm(shape, elbow)
-    bones[..., 3] *= random.uniform(0.85, 1.1, (count, 1, 2))
-    # A sleeve; a bare arm hides a thin one inside it.
-    cuff_mm = np.where(random.random(count) < 0.3, random.uniform(27, 40, count), 5) * sizes
-    cuff = np.c_[elbow * random.uniform(0.1, 0.5, (count, 1)), cuff_mm]
-    sleeve = np.stack([cuff, np.c_[elbow, 1.3 * cuff_mm]], axis=1)
-    arms = np.concatenate([bones, sleeve[:, None]], axis=1)
-
-    faces_camera = random.random(count) < 0.45
-    away = np.where(
-        faces_camera, random.normal(-0.15, 0.42, count), random.normal(0.5, 0.35, count)
-    )
-    heading = random.uniform(0, 2 * np.pi, count)
-    fingers = np.c_[np.cos(away) * np.sin(heading), np.cos(away) * np.cos(heading), np.sin(away)]
-    palm = random.normal(0, (1, 1, 1.2), (count, 3))
-    sight = _unit(np.c_[random.uniform(-spread, spread, (count, 2)) * (1, 0.75), np.ones(count)])
-    rotation = orientation(fingers + sight * np.sin(away)[:, None] * (1, 1, 0), palm)
-    near, far = np.log(HAND_DISTANCES_MM)
-    centre = sight * np.exp(random.triangular(near, np.log(450), far, (count, 1)))
-    wrist = centre - np.einsum("nij,nj->ni", rotation, joints.mean(axis=1))
-    capsules, arms = placed(flesh(shape, joints), rotation, wrist), placed(arms, rotation, wrist)
-    joints = placed(joints, rotation, wrist)
-
-    elbows = arms[:, 0, 1]
-    backwards = np.where(faces_camera, 1.0, -1.0)[:, None] * (0, 0, 1.6)
-    shoulders = elbows + np.c_[280 * _unit(random.normal(0, 1, (count, 3)) + backwards), 8 * sizes]
-    arms = np.concatenate([arms, np.stack([elbows, shoulders], axis=1)[:, None]], axis=1)
-    is_left = random.random(count) < 0.5
-    for points in (joints, capsules, arms):
-        points[is_left, ..., 0] *= -1
-    return list(map(PosedHand, joints, capsules, arms, sizes, is_left, faces_camera))
+def overlapping_pairs(
+    camera: Camera, size: tuple[int, int], random: np.random.Generator
+) -> Iterator[Room]:
+    """Yield rooms without end in which one person's hands overlap, and half of each shows."""
+    while True:
+        hands = sorted(random_hands(400, random, spread=0.15), key=lambda hand: hand.size)
+        for row in random.permutation(len(hands) - 1):
+            first, second = hands[row : row + 2]
+            if first.is_left == second.is_left:
+                continue
+            pair = [first, overlapping(first, second, random)]
+            if _pass_through(*pair):
+                continue
+            room = Room(pair, *_surroundings(first, random))
+            bare = Room([], np.empty((0, 2, 4)), np.empty((0, 3, 3)))
+            wholes = [replace(bare, hands=[hand]).draw(camera, size)[1] == 1 for hand in pair]
+            labels = room.draw(camera, size)[1]
+            if (wholes[0] & wholes[1]).any() and all(
+                shows(hand, labels == n, camera) and np.mean(labels[wholes[n - 1]] == n) > 0.5
+                for n, hand in enumerate(pair, start=1)
+            ):
+                yield room
 
 
-def _moved(hand: PosedHand, by_mm: F64) -> PosedHand:
-    shift = np.append(by_mm, 0)
-    return replace(
-        hand, joints_mm=hand.joints_mm + by_mm, capsules=hand.capsules + shift, arm=hand.arm + shift
-    )
+def _pass_through(first: PosedHand, second: PosedHand) -> bool:
+    def balls(hand: PosedHand) -> F64:
+        starts, ends = np.concatenate([hand.capsules, hand.arm[:2]]).swapaxes(0, 1)
+        return np.linspace(starts, ends, 6).reshape(-1, 4)
+
+    one, other = balls(first)[:, None], balls(second)
+    gaps_mm = np.linalg.norm(one[..., :3] - other[:, :3], axis=2) - one[..., 3] - other[:, 3]
+    return bool(gaps_mm.min() < -5)  # flesh gives a little
+
+
+def overlapping(first: PosedHand, second: PosedHand, random: np.random.Generator) -> PosedHand:
+    """Return `second`, moved to lie partly in front of `first` or partly behind it."""
+    centre, angle = first.joints_mm.mean(axis=0), random.uniform(0, 2 * np.pi)
+    sideways = np.array([np.cos(angle), np.sin(angle), 0]) * random.uniform(55, 125)
+    behind = unit(centre) * random.uniform(35, 100) * random.choice([-1, 1])
+    return second.centred_at(centre + (sideways + behind) * (first.size + second.size) / 2)
 
 
 def _surroundings(hand: PosedHand, random: np.random.Generator) -> tuple[F64, F64]:
     """Capsules and panels that lie mostly behind the hand."""
     centre = hand.joints_mm.mean(axis=0)
     capsules, panels = [np.empty((0, 2, 4))], [np.empty((0, 3, 3))]
+    if hand.up is not None:
+        return _desk(hand, hand.up, random)
     if hand.faces_camera and random.random() < 0.85:
         lean = random.normal(0, 0.2) if random.random() < 0.7 else random.uniform(-np.pi, np.pi)
         down, back = (
@@ -151,14 +160,14 @@ def _surroundings(hand: PosedHand, random: np.random.Generator) -> tuple[F64, F6
         capsules.append(placed(person[None], orientation(down, back), neck[None])[0])
 
     if random.random() < 0.7:  # a desk or a wall, sometimes right under the hand
-        normal = _unit(random.normal((0, 0, 1), (0.6, 0.6, 0.1)))
-        first = _unit(np.cross(normal, random.normal(0, 1, 3)))
+        normal = unit(random.normal((0, 0, 1), (0.6, 0.6, 0.1)))
+        first = unit(cross(normal, random.normal(0, 1, 3)))
         gap_mm = 12 + 700 * random.random() ** 2.5
         reach = max((hand.joints_mm @ normal).max(), hand.arm[0, 0, :3] @ normal + 15)
         middle = (
             centre + normal * (reach - centre @ normal + gap_mm) + first * random.normal(0, 200)
         )
-        edges = np.stack([first, np.cross(normal, first)]) * random.uniform(200, 1200, (2, 1))
+        edges = np.stack([first, cross(normal, first)]) * random.uniform(200, 1200, (2, 1))
         panels.append(np.vstack([middle, edges])[None])
 
     things = random.integers(0, 9)
@@ -173,15 +182,44 @@ def _surroundings(hand: PosedHand, random: np.random.Generator) -> tuple[F64, F6
             panels.append(np.array([[place, *axes], [place, *(0.65 * TURN_45 @ axes)]]))
         elif kind < 0.7:  # cups, bottles, balls and cables
             radius = np.exp(random.uniform(np.log(5), np.log(90)))
-            half = _unit(random.normal(0, 1, 3)) * random.uniform(0, 150)
+            half = unit(random.normal(0, 1, 3)) * random.uniform(0, 150)
             ends = [[*(place - half), radius], [*(place + half), radius * random.uniform(0.5, 1.2)]]
             capsules.append(np.array([ends]))
-        else:  # three faces of a box
+        else:
             axes = np.linalg.qr(random.normal(0, 1, (3, 3)))[0] * random.uniform(15, 130, (3, 1))
-            axes *= -np.sign(axes @ place)[:, None]
-            panels.append(np.array([[place + axes[i], axes[i - 1], axes[i - 2]] for i in range(3)]))
+            panels.append(_faces(np.array([[place, *axes]])))
     return np.concatenate(capsules), np.concatenate(panels)
 
 
-def _unit(vectors: F64) -> F64:
-    return np.asarray(vectors / np.sqrt((vectors * vectors).sum(axis=-1, keepdims=True)))
+def _desk(hand: PosedHand, up: F64, random: np.random.Generator) -> tuple[F64, F64]:
+    """A desk that the hand rests on or works above, and the things that stand on it."""
+    balls = np.concatenate([hand.capsules, hand.arm[:2]]).reshape(-1, 4)
+    gap_mm = random.uniform(-6, 2) if random.random() < 0.55 else random.exponential(50)
+    if hand.is_pressed:  # flesh flattens, and infrared light sinks into skin
+        balls, gap_mm = hand.capsules.reshape(-1, 4), random.uniform(-23, -9) * hand.size
+    centre = hand.joints_mm.mean(axis=0)
+    below = centre + up * ((balls[:, :3] @ up - balls[:, 3]).min() - gap_mm - centre @ up)
+
+    def level_axes() -> F64:
+        return orientation(up, random.normal(0, 1, 3)).T[[0, 2, 1]]
+
+    level, halves_mm = level_axes()[:2], random.uniform(250, 900, (2, 1))
+    middle = below + random.uniform(-0.8, 0.8, 2) @ (level * halves_mm)
+    capsules, panels = [np.empty((0, 2, 4))], [np.array([[middle, *(level * halves_mm)]])]
+    for _ in range(random.integers(0, 7)):
+        axes, halves_mm = level_axes(), np.exp(random.uniform(np.log(8), np.log(70), (3, 1)))
+        foot = below + axes[0] * (halves_mm[0] + random.uniform(70, 380))
+        if random.random() < 0.6:
+            panels.append(_faces(np.array([[foot + up * halves_mm[2], *(axes * halves_mm)]])))
+        else:  # it stands or it lies
+            radius, along = 0.6 * halves_mm[0, 0], axes[random.integers(3)] * 2.5 * halves_mm[1]
+            capsules.append(np.array([[[*(foot + up * radius + to), radius] for to in (0, along)]]))
+    return np.concatenate(capsules), np.concatenate(panels)
+
+
+def _faces(boxes: F64) -> F64:
+    """Return as panels the three faces of each box that can look towards the camera."""
+    centres, edges = boxes[:, :1], boxes[:, 1:]
+    edges = edges * -np.sign((edges * centres).sum(axis=2, keepdims=True))
+    faces = np.stack([centres + edges, edges[:, [1, 2, 0]], edges[:, [2, 0, 1]]], axis=2)
+    return faces.reshape(-1, 3, 3)

@@ -8,12 +8,11 @@ from itertools import product
 import cv2
 import numpy as np
 
-from handwire.estimators.base import Detection, Pose
+from handwire.estimators.base import Detection
+from handwire_kernels.arrays import U8
 
 MAX_GAP = 0.03  # of the frame's width, from a skeleton's centre to the other detection
 SURE_DEPTH = 0.8  # its confidence
-DEPTH_SHARE = 0.5
-MAX_APART_M = 0.035
 
 
 def fuse(earlier: Sequence[Detection], later: Sequence[Detection], width: int) -> list[Detection]:
@@ -28,20 +27,24 @@ def fuse(earlier: Sequence[Detection], later: Sequence[Detection], width: int) -
     return [*fused, *later, *earlier]
 
 
-def without_doubtful_depth(found: Sequence[Detection]) -> list[Detection]:
+def without_doubtful_depth(found: Sequence[Detection], bgr: U8) -> list[Detection]:
     """Where colour can see hands, one that only depth sees is likely a forearm or an object."""
-    sources = [each.poses["left"].source if each.poses else None for each in found]
-    if "both" not in sources:
+    if not any(each.poses and each.poses["left"].source == "both" for each in found):
         return list(found)
-    pairs = zip(found, sources, strict=True)
-    return [each for each, source in pairs if source != "depth" or _is_sure(each)]
+    return [each for each in found if not _is_doubtful(each, bgr)]
 
 
-def _is_sure(found: Detection) -> bool:
-    return max(pose.confidence for pose in found.poses.values()) > SURE_DEPTH
+def _is_doubtful(found: Detection, bgr: U8) -> bool:
+    if found.mask or found.poses["left"].source != "depth":
+        return False
+    x, y = map(int, found.poses["left"].centre)
+    is_in_view = bgr[y, x].any()  # a black margin is beyond the colour camera's view
+    return bool(is_in_view) and max(pose.confidence for pose in found.poses.values()) < SURE_DEPTH
 
 
 def _gap(one: Detection, other: Detection) -> float:
+    if one.place == other.place:  # the later estimator started from this very hand
+        return -math.inf
     contours = list(one.mask.contours) if one.mask else []
     if one.poses:
         contours.append(np.asarray(cv2.convexHull(one.poses["left"].keypoints.astype(np.int32))))
@@ -57,16 +60,6 @@ def _joined(one: Detection, other: Detection) -> Detection:
     leftness = one.pose_leftness + other.pose_leftness
     poses = other.poses or one.poses
     if one.poses and other.poses:
-        poses = {side: _blended(one.poses[side], pose) for side, pose in other.poses.items()}
+        wearer = one.poses["left"].wearer  # only colour can tell
+        poses = {side: replace(pose, wearer=wearer) for side, pose in other.poses.items()}
     return Detection(one.place, one.mask or other.mask, poses, leftness)
-
-
-def _blended(color: Pose, depth: Pose) -> Pose:
-    """Colour is the surer of where the fingers are, and depth has a say only where they agree."""
-    if color.source != "both":
-        return replace(depth, wearer=color.wearer)
-    apart_m = float(np.linalg.norm(color.joints - depth.joints, axis=1).mean())
-    share = DEPTH_SHARE * max(1 - (apart_m / MAX_APART_M) ** 2, 0)
-    joints = color.joints + share * (depth.joints - color.joints)
-    keypoints = color.keypoints + share * (depth.keypoints - color.keypoints)
-    return replace(color, joints=joints, keypoints=keypoints, error=depth.error if share else None)

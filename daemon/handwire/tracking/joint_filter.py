@@ -5,12 +5,13 @@ import numpy as np
 from handwire.estimators.base import Pose
 from handwire.frame import Intrinsics
 from handwire.support.camera import moved, to_camera, to_pixels
-from handwire.tracking.one_euro import POINTS, RAW, VELOCITIES, at_rest, update
+from handwire.tracking.one_euro import DRIFT, POINTS, RAW, VELOCITIES, at_rest, update
 from handwire_kernels.arrays import F64
 from handwire_kernels.jit import jit
 
 # Speeds are in metres a second.
 JOINT_TUNING = (65.0, 0.12)
+MEASURED_TUNING = (95.0, 0.12)  # for joints whose depth was measured
 KEYPOINT_TUNING = (600.0, 0.05)
 DISTANCE_TUNING = (12.0, 0.4)
 
@@ -33,6 +34,8 @@ class JointFilter:
 
     def follow_camera(self, motion: F64, camera: Intrinsics) -> None:
         """Carry the past into the camera's new space, so that its motion is not smoothed."""
+        for rates in (DRIFT, VELOCITIES):
+            self._joints[rates] = self._joints[rates] @ motion[:3, :3].T
         for past in (POINTS, RAW):
             self._joints[past] = moved(self._joints[past], motion)
             if self.is_color:
@@ -44,7 +47,7 @@ class JointFilter:
         """Return the smoothed joints, and the keypoints if they were smoothed on their own."""
         joints = np.ascontiguousarray(pose.joints)
         if not self.is_color:
-            update(self._joints, joints, elapsed_s, JOINT_TUNING, 1.0)
+            update(self._joints, joints, elapsed_s, MEASURED_TUNING, 1.0)
             return self._joints[POINTS].copy(), None
         keypoints = np.ascontiguousarray(pose.keypoints)
         joints = _update_apart(self._parts, self._joints, keypoints, joints, elapsed_s, camera)

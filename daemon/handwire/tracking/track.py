@@ -14,9 +14,10 @@ from handwire.tracking.one_euro import POINTS, VELOCITIES, at_rest, update
 from handwire.tracking.skeleton import HandSkeleton
 from handwire_kernels.arrays import F64
 
-# Distances are in frame widths.
+# Distances without a unit are in frame widths.
 NEAR = 0.12
 NEAR_PER_S = 0.6  # a hand that has been out of sight may have gone farther
+LEAP_M, LEAP_M_PER_S = 0.06, 2.5  # the most that a hand comes nearer or goes farther
 MAX_LEAD_S = 0.1  # how far ahead a velocity is believed
 SETTLING_S = 0.6
 CENTRE_TUNING = (70.0, 0.05)
@@ -47,6 +48,7 @@ class Track:
         self.trust = self._agreement(first) / 2  # in its side, 0 to 1
         self._centre = at_rest(np.array([first.best_part(side).centre]))
         self._velocity: Point = (0.0, 0.0)
+        self._depth_m = math.nan
         self._joints: JointFilter | None = None
         self._skeleton = HandSkeleton(side)
 
@@ -57,9 +59,17 @@ class Track:
         pixels = math.dist(place, (x + lead_s * across, y + lead_s * down))
         return pixels / width / (NEAR + NEAR_PER_S * gap_s)
 
-    def rules_out(self, miss: float) -> bool:
-        """A hand that was hidden may come out anywhere."""
-        return self.placed_s == self.seen_s and miss > 3
+    def rules_out(self, found: Detection, width: int, time_s: float) -> bool:
+        """Tell whether it is too far off to be this hand. A hidden one may come out anywhere."""
+        leap_m = abs(self._depth_of(found) - self._depth_m)
+        if leap_m > LEAP_M + LEAP_M_PER_S * (time_s - self.seen_s):
+            return True
+        return self.placed_s == self.seen_s and self.miss(found.place, width, time_s) > 3
+
+    def _depth_of(self, found: Detection) -> float:
+        """Return its first joint's depth, or NaN unless that comes from depth alone."""
+        pose = found.poses.get(self.side)
+        return float(pose.joints[0, 2]) if pose and pose.source == "depth" else math.nan
 
     def forget_joints(self) -> None:
         self._joints = None
@@ -72,7 +82,7 @@ class Track:
         self, found: Detection, width: int, time_s: float, camera: Intrinsics, smooth: bool
     ) -> TrackedHand:
         elapsed_s, self.seen_s = float(time_s - self.seen_s), time_s
-        self.place, self.placed_s = found.place, time_s
+        self.place, self.placed_s, self._depth_m = found.place, time_s, self._depth_of(found)
         self.trust = min(max(self.trust + self._agreement(found) * elapsed_s / SETTLING_S, 0), 1)
 
         centre = found.best_part(self.side).centre

@@ -83,7 +83,7 @@ class Tracks:
                 each.follow_camera(motion, camera)
         hands = []
         for (side, track, _), detection in assigned:
-            if track and track.rules_out(track.miss(detection.place, width, time_s)):
+            if track and track.rules_out(detection, width, time_s):
                 del self._tracks[track.id]
             if not track or track.id not in self._tracks:
                 track = Track(next(self._unused_ids), side, detection, time_s)

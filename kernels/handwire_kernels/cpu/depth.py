@@ -35,5 +35,5 @@ class DepthKernels:
         grids = self.sample(views, reader.side, reader.step_mm)
         return sampling.inspect_grids(grids, arrays_of(reader.network))
 
-    def estimate(self, views: Array, model: PoseArrays) -> Poses:
-        return pose.estimate(self.sample(views), views["distance"].copy(), model)
+    def estimate(self, views: Array, model: PoseArrays, starts: F32 | None = None) -> Poses:
+        return pose.estimate(self.sample(views), views["distance"].copy(), model, starts)

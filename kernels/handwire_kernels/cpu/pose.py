@@ -23,8 +23,9 @@ from handwire_kernels.subroutine import subroutine
 f32, u64 = np.float32, np.uint64
 
 
-def estimate(patches: I8, distances: F32, model: PoseArrays) -> Poses:
-    voted = vote(patches, model.forest.nodes, model.forest.roots, model.forest.joints)
+def estimate(patches: I8, distances: F32, model: PoseArrays, starts: F32 | None = None) -> Poses:
+    forest = model.forest
+    voted = vote(patches, forest.nodes, forest.roots, forest.joints) if starts is None else starts
     refined = voted
     for stage in model.stages:
         refined = refine(patches, distances, refined, stage)

@@ -195,11 +195,13 @@ __device__ void run_stage(
 }
 
 // The judge follows the last stage in `stages`. A row of `results` is voted, refined, verdict.
+// `starts`, unless it is null, holds a pose for each view that takes the place of the vote.
 extern "C" __global__ void estimate_poses(
     const unsigned short* __restrict__ depth_mm, int width, int height, float fx, float fy, float cx, float cy,
     const View* __restrict__ views, const SipNode* __restrict__ nodes,
     const unsigned long long* __restrict__ joint_sets, const int* __restrict__ roots, int trees, int joints,
-    const PoseRegressor* __restrict__ stages, int stage_count, float* __restrict__ results)
+    const PoseRegressor* __restrict__ stages, int stage_count, const float* __restrict__ starts,
+    float* __restrict__ results)
 {
     __shared__ signed char patch[PATCH_SIDE * PATCH_SIDE];
     __shared__ unsigned long long sums[4 * MAX_JOINTS];
@@ -214,12 +216,13 @@ extern "C" __global__ void estimate_poses(
     for (int i = threadIdx.x; i < 4 * joints; i += blockDim.x) sums[i] = 0;
     if (threadIdx.x < 3) pose[length + threadIdx.x] = 0;
     __syncthreads();
-    for (int i = threadIdx.x; i < trees * joints; i += blockDim.x)
+    for (int i = threadIdx.x; !starts && i < trees * joints; i += blockDim.x)
         vote(nodes, joint_sets, roots[i / joints], i % joints, patch, sums + 4 * (i % joints));
     __syncthreads();
     for (int i = threadIdx.x; i < length; i += blockDim.x) {
         const long long total = sums[i / 3 * 4 + i % 3], weight = sums[i / 3 * 4 + 3];
-        result[i] = pose[i] = (float)total / (float)(weight * SIP_STEPS_PER_MM);
+        result[i] = pose[i] = starts ? starts[(long long)blockIdx.x * length + i]
+                                     : (float)total / (float)(weight * SIP_STEPS_PER_MM);
     }
 
     for (int stage = 0; stage < stage_count; ++stage) {

@@ -32,11 +32,12 @@ class DepthKernels:
         self._device = device
         self._mark = device.function(SOURCE, "mark_seeds", "PiiiiiP")
         self._inspect = device.function(SOURCE, "inspect_views", FRAMES + "PPifP")
-        self._estimate = device.function(SOURCE, "estimate_poses", FRAMES + "PPPPiiPiP")
+        self._estimate = device.function(SOURCE, "estimate_poses", FRAMES + "PPPPiiPiPP")
         self._stream = device.stream()
         self._depth = Buffer(device, np.uint16)
         self._seeds = Buffer(device, np.bool_)
         self._views = Buffer(device, VIEW)
+        self._starts = Buffer(device, np.float32)
         self._answers = Buffer(device, np.float32)
         self._resident: dict[int, tuple[object, tuple[int, ...]]] = {}
 
@@ -71,10 +72,13 @@ class DepthKernels:
             self._inspect, threads, views, int(sizes[-1]), *arguments, reader.side, reader.step_mm
         )
 
-    def estimate(self, views: Array, model: PoseArrays) -> Poses:
+    def estimate(self, views: Array, model: PoseArrays, starts: F32 | None = None) -> Poses:
         arguments = self._on_card(model, self._upload_model)
         joints = model.forest.joints
-        rows = self._run(self._estimate, MAX_THREADS, views, 6 * joints + 2, *arguments)
+        if starts is not None and len(views):
+            self._starts.send(self._stream, starts)
+        address = 0 if starts is None else self._starts.address()
+        rows = self._run(self._estimate, MAX_THREADS, views, 6 * joints + 2, *arguments, address)
         voted, refined = rows[:, :-2].reshape(-1, 2, joints, 3).swapaxes(0, 1)
         return Poses(voted, refined, rows[:, -2:])
 

@@ -3,25 +3,24 @@ then a verifier that looks more closely.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from handwire.estimators.depth import views as geometry
-from handwire_kernels.arrays import F32, I64, U16, Array, Bool
+from handwire_kernels.arrays import F32, I64, U16, Array
 from handwire_kernels.backend import DepthKernel
 from handwire_kernels.jit import jit
 from handwire_kernels.pose_layout import VIEW, Camera, GridNetwork, seed_stride
 
 OUTPUTS = 7  # of each network: the logit of a hand, then a step for `views.moved`
-CANDIDATES = 5
+CANDIDATES = 6
 DOUBT_MM = 200.0  # hands tend to be in front of clutter: this much farther ranks one logit lower
-MAX_HANDS = 2
-SAME_HAND_MM = 80.0
+SAME_PLACE_MM = 55.0
 SCOUT_FLOOR = -2.0
 ALIGNER_FLOORS = (-4.5, -4.0)  # the logit needed to outlast each round
-VERIFIER_FLOOR = -2.0
-SURE_WITHIN_MM = 650.0  # farther off, where a hand is few pixels, the floor rises
-SECOND_HAND_FLOOR = 0.5  # and it rises fast with the distance behind the first
+VERIFIER_FLOOR = -2.5
+FINALISTS = 3
 
 
 @dataclass(frozen=True)
@@ -31,46 +30,46 @@ class Detector:
     verifier: GridNetwork
 
 
+class Sightings(NamedTuple):
+    views: Array  # in frame order
+    logits: F32
+
+
 def seed_views(kernel: DepthKernel, depth_mm: U16, camera: Camera) -> Array:
-    """Load a batch of frames, and aim a view at each seed."""
-    kernel.load(depth_mm, camera)
+    """Aim a view at each seed of the batch that the kernel has loaded."""
     return geometry.at_seeds(kernel.seeds(), seed_stride(camera), depth_mm, camera)
 
 
 def scouted(kernel: DepthKernel, scout: GridNetwork, seeds: Array) -> Array:
-    return _advance(kernel, scout, seeds, SCOUT_FLOOR, CANDIDATES)[0]
+    return _advance(seeds, kernel.inspect(seeds, scout), SCOUT_FLOOR, CANDIDATES)[0]
 
 
 def alignments(kernel: DepthKernel, aligner: GridNetwork, views: Array) -> list[Array]:
     """The views that remain after each round."""
     rounds = [views]
     for floor in ALIGNER_FLOORS:
-        rounds.append(_advance(kernel, aligner, rounds[-1], floor, CANDIDATES)[0])
+        answers = kernel.inspect(rounds[-1], aligner)
+        rounds.append(_advance(rounds[-1], answers, floor, CANDIDATES)[0])
     return rounds[1:]
 
 
-def detect(
+def detect(kernel: DepthKernel, detector: Detector, depth_mm: U16, camera: Camera) -> Sightings:
+    """Return what may be hands in a batch of frames, each of which stands alone."""
+    kernel.load(depth_mm, camera)
+    return finalists(*searched(kernel, detector, depth_mm, camera))
+
+
+def searched(
     kernel: DepthKernel, detector: Detector, depth_mm: U16, camera: Camera
 ) -> tuple[Array, F32]:
-    """A view of each hand in a batch of frames, in frame order, and its logit."""
+    """Return views of the loaded batch that may show a hand, and the verifier's answers."""
     views = scouted(kernel, detector.scout, seed_views(kernel, depth_mm, camera))
     views = alignments(kernel, detector.aligner, views)[-1]
-    views, logits = _advance(kernel, detector.verifier, views, VERIFIER_FLOOR, MAX_HANDS)
-    is_hand = _believable(views, logits)
-    return views.compress(is_hand), logits.compress(is_hand)
+    return views, kernel.inspect(views, detector.verifier)
 
 
-@jit
-def _believable(views: Array, logits: F32) -> Bool:
-    result = np.empty(len(views), np.bool_)
-    for i in range(len(views)):
-        depth = views[i]["centre"][2]
-        floor = VERIFIER_FLOOR + max(depth - SURE_WITHIN_MM, 0) / DOUBT_MM
-        if i and views[i - 1]["frame"] == views[i]["frame"]:
-            behind = max(depth - views[i - 1]["centre"][2] - DOUBT_MM / 2, 0)
-            floor = max(floor, SECOND_HAND_FLOOR + 2 * behind / DOUBT_MM)
-        result[i] = logits[i] > floor
-    return result
+def finalists(views: Array, answers: F32) -> Sightings:
+    return Sightings(*_advance(views, answers, VERIFIER_FLOOR, FINALISTS))
 
 
 def followed(kernel: DepthKernel, readers: list[GridNetwork], views: Array) -> Array:
@@ -80,10 +79,7 @@ def followed(kernel: DepthKernel, readers: list[GridNetwork], views: Array) -> A
     return views
 
 
-def _advance(
-    kernel: DepthKernel, reader: GridNetwork, views: Array, floor: float, limit: int
-) -> tuple[Array, F32]:
-    answers = kernel.inspect(views, reader)
+def _advance(views: Array, answers: F32, floor: float, limit: int) -> tuple[Array, F32]:
     moved = np.empty(len(views), VIEW)
     kept = _best_apart(views, answers, floor, limit, moved)
     return moved.take(kept), answers[:, 0].take(kept)
@@ -120,5 +116,5 @@ def _best_apart(views: Array, answers: F32, floor: float, limit: int, moved: Arr
                 for axis in range(3):
                     squared += (moved[rivals[i]]["centre"][axis] - moved[best]["centre"][axis]) ** 2
                 rivals[left] = rivals[i]
-                left += squared > SAME_HAND_MM**2
+                left += squared > SAME_PLACE_MM**2
     return kept[:count]

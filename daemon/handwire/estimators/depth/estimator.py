@@ -1,7 +1,9 @@
 """Depth frames to skeletons."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,70 +11,100 @@ from handwire.estimators.anatomy import MEDIAPIPE_JOINTS
 from handwire.estimators.base import Detection, Estimator, Findings, Hints, Options, Pose
 from handwire.estimators.depth import views as geometry
 from handwire.estimators.depth.detection import detect
+from handwire.estimators.depth.following import Expected, follow
 from handwire.estimators.depth.model import PoseModel
-from handwire.estimators.depth.stillness import held_still
+from handwire.estimators.depth.reading import (
+    AS_LEFT,
+    AS_RIGHT,
+    SkeletonReader,
+    Skeletons,
+    hands_among,
+)
+from handwire.estimators.depth.stillness import Held, held_still
+from handwire.estimators.grounding import hand_sizes
 from handwire.frame import Frame
 from handwire.result import Side
 from handwire.support.camera import to_pixels
-from handwire_kernels.arrays import F32, U16, Array
+from handwire_kernels.arrays import U16
 from handwire_kernels.backend import Backend
-from handwire_kernels.jit import jit
 from handwire_kernels.pose_layout import Camera
 
-TYPICAL_ERROR_MM = 12.0  # the judge's unit
-HALF_CONFIDENCE_MM = 20.0  # the expected error at which confidence is 0.5
-FOREARM_MM, REACH_MM = 100.0, 45.0  # this far down the arm, a wearer's is this much nearer
-MAX_LEAN = 2.0
-AS_RIGHT, AS_LEFT = 0, 1
+SEARCH_EVERY = 3  # frames, while every hand is surely followed
+HALF_CONFIDENCE_MM = 20.0  # the judged error at which confidence is 0.5
+MAX_ERROR_MM = 120.0
+COLOURS_HAND_MM = 80.0  # a skeleton this near to one from colour is of the same hand
 GUESSES: dict[Side, int] = {"left": AS_LEFT, "right": AS_RIGHT}
 
 
-@dataclass(frozen=True)
-class Skeletons:
-    """Hands in frame order, each estimated as a right hand and as a left."""
-
-    views: Array  # (hands,)
-    joints_mm: F32  # (2, hands, joints, 3) in camera space
-    errors_mm: Array  # (2, hands): the expected mean joint error
-    leftness: F32  # (hands,) log odds
+class Memory(NamedTuple):
+    expected: Expected | None = None
+    held: Sequence[Held] = ()
 
 
 class DepthEstimator(Estimator):
     def __init__(self, model: PoseModel, backend: Backend, options: Options) -> None:
         self.model = model
-        self._method = options.method
-        self._holds_still = options.smooth and options.method == "default"
+        self._follows = options.method == "default"
+        self._holds_still = options.smooth and self._follows
         self.joint_names = model.skeleton.names
         self.bones = model.skeleton.lines()
         self._kernel = backend.depth_kernel()
+        self._reader = SkeletonReader(model, self._kernel, votes_only=not self._follows)
         # Compile now, so that no frame waits for it.
         self.find_skeletons(np.zeros((1, 8, 8), np.uint16), (100.0, 100.0, 4.0, 4.0))
+        geometry.of_hands(np.empty((0, 21, 3)), np.empty(0))
 
     def find_skeletons(self, depth_mm: U16, camera: Camera) -> Skeletons:
         """For a (frames, h, w) batch; each frame stands alone."""
-        views, _ = detect(self._kernel, self.model.detector, depth_mm, camera)
-        # The model knows right hands only: try each hand as it is and mirrored.
-        both = views.take(np.arange(2 * len(views)), mode="wrap")
-        both["right"][len(views) :] *= -1
-        poses = self._kernel.estimate(both, self.model.arrays)
-        joints = (
-            poses.voted if self._method == "paper" else self.model.skeleton.plausible(poses.refined)
-        )
-        log_errors, logits = poses.verdicts.T.reshape(2, 2, -1)
-        return Skeletons(
-            views,
-            geometry.from_view(both, joints).reshape(2, len(views), *joints.shape[1:]),
-            TYPICAL_ERROR_MM * np.exp(np.minimum(log_errors, 5)) * geometry.sizes_of(views),
-            (logits[AS_LEFT] - logits[AS_RIGHT]) / 2 + _lean(views, depth_mm, camera),
-        )
+        views, logits = detect(self._kernel, self.model.detector, depth_mm, camera)
+        return hands_among(self._reader.read(views, depth_mm, camera), logits)[0]
 
     def detect(self, frame: Frame, scan: object, hints: Hints) -> Findings:
         assert frame.depth_mm is not None and frame.intrinsics
-        found = self.find_skeletons(frame.depth_mm[None], frame.intrinsics)
-        places = to_pixels(found.views["centre"], frame.intrinsics).tolist()
+        batch = frame.depth_mm[None], frame.intrinsics
+        last, held = hints.memory if hints.memory and self._follows else Memory()
+        parts = self._kernel, self.model.detector, self._reader
+        found, expected = follow(*parts, *batch, last, hints.scene.frames % SEARCH_EVERY == 0)
+        hands = self._detections(found, frame.intrinsics, frame.size)
+        if self._holds_still and not frame.still:
+            held = held_still(hands, frame.depth_mm, held)
+            hands = [each.found for each in held]
+        if coloured := [each for each in hints.found if _is_grounded(each)]:
+            hands = self._with_colour(coloured, hands, *batch)
+        return Findings(hands, Memory(expected, held))
+
+    def _with_colour(
+        self, coloured: list[Detection], own: list[Detection], depth_mm: U16, camera: Camera
+    ) -> list[Detection]:
+        """Return colour's hands with depth's say in them, and then the other hands of `own`."""
+        starts_mm = 1000 * np.array([each.poses["left"].joints for each in coloured])
+        views = geometry.of_hands(starts_mm, hand_sizes(starts_mm))
+        found = self._reader.read(views, depth_mm, camera, starts_mm)
+
+        def pose(guess: int, row: int) -> Pose:
+            joints = found.joints_mm[guess, row].astype(float) / 1000
+            keypoints, error = to_pixels(joints, camera), self._error(found.errors_mm[guess, row])
+            return replace(
+                coloured[row].poses["left"], joints=joints, keypoints=keypoints, error=error
+            )
+
+        def is_other(hand: Detection) -> bool:
+            gaps_mm = views["centre"] - 1000 * hand.poses["left"].joints.mean(axis=0)
+            return bool(np.linalg.norm(gaps_mm, axis=1).min() > COLOURS_HAND_MM)
+
+        hands = [
+            Detection(coloured[row].place, None, {s: pose(GUESSES[s], row) for s in GUESSES}, odds)
+            for row, odds in enumerate(found.leftness.tolist())
+        ]
+        return [*hands, *filter(is_other, own)]
+
+    def _detections(
+        self, found: Skeletons, camera: Camera, size: tuple[int, int]
+    ) -> list[Detection]:
+        places = to_pixels(found.views["centre"], camera).tolist()
         joints = found.joints_mm.astype(float) / 1000
-        keypoints = to_pixels(joints, frame.intrinsics)
-        corner = (frame.size[0] - 1, frame.size[1] - 1)
+        keypoints = to_pixels(joints, camera)
+        corner = (size[0] - 1, size[1] - 1)
         centres = np.minimum(np.maximum(keypoints, 0), corner).mean(axis=2).tolist()
         errors_mm, downs = found.errors_mm.tolist(), found.views["down"].tolist()
 
@@ -85,35 +117,22 @@ class DepthEstimator(Estimator):
                 keypoints=keypoints[guess, row],
                 source="depth",
                 is_standard=self.joint_names == MEDIAPIPE_JOINTS,
-                error=errors_mm[guess][row] / 1000,
+                error=self._error(errors_mm[guess][row]),
             )
 
-        hands = [
+        return [
             Detection(
                 tuple(places[row]), None, {s: pose(GUESSES[s], row) for s in GUESSES}, leftness
             )
             for row, leftness in enumerate(found.leftness.tolist())
         ]
-        if not self._holds_still or frame.still:
-            return Findings(hands)
-        held = held_still(hands, frame.depth_mm, hints.memory or ())
-        return Findings([each.found for each in held], held)
 
-
-@jit
-def _lean(views: Array, depth_mm: U16, camera: Camera) -> F32:
-    """Log odds of left: an arm that reaches out from under the camera comes from its own side."""
-    odds = np.zeros(len(views), np.float32)
-    for i in range(len(views)):
-        view = views[i]
-        centre, (across, down, away) = view["centre"], view["down"]
-        x, y, z = (
-            centre[0] + FOREARM_MM * across,
-            centre[1] + FOREARM_MM * down,
-            centre[2] + FOREARM_MM * away,
+    def _error(self, judged_mm: float) -> float:
+        # The judge's high errors are partly its doubt that this is a hand at all.
+        return (
+            math.hypot(judged_mm / (1 + judged_mm / MAX_ERROR_MM), self.model.least_error_mm) / 1000
         )
-        row, column = int(y / z * camera[1] + camera[3]), int(x / z * camera[0] + camera[2])
-        if down > 0 and 0 <= row < depth_mm.shape[1] and 0 <= column < depth_mm.shape[2]:
-            is_reaching = 0 < depth_mm[view["frame"], row, column] < centre[2] - REACH_MM
-            odds[i] = is_reaching * -MAX_LEAN * math.tanh(3 * across / math.hypot(across, down))
-    return odds
+
+
+def _is_grounded(found: Detection) -> bool:
+    return bool(found.poses) and found.poses["left"].source == "both"

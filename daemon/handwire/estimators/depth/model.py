@@ -40,6 +40,8 @@ class PoseModel:
     detector: Detector
     arrays: PoseArrays
     skeleton: Skeleton
+    guide: tuple[PoseRegressor, ...] = ()  # stages that start from colour's pose
+    least_error_mm: float = 0.0  # the error that the judge never saw in its training
 
     def to_arrays(self) -> dict[str, ArrayLike]:
         arrays: dict[str, ArrayLike] = {
@@ -49,8 +51,11 @@ class PoseModel:
             "sip_nodes": self.arrays.forest.nodes,
             "sip_roots": self.arrays.forest.roots,
             "stages": len(self.arrays.stages),
+            "guides": len(self.guide),
+            "least_error_mm": self.least_error_mm,
         }
         stages = {f"stage{index}": stage for index, stage in enumerate(self.arrays.stages)}
+        stages |= {f"guide{index}": stage for index, stage in enumerate(self.guide)}
         for name, part in {**vars(self.detector), **stages, "judge": self.arrays.judge}.items():
             fields = {**vars(part), **vars(part.network)}
             arrays |= {f"{name}.{key}": value for key, value in fields.items() if key != "network"}
@@ -65,16 +70,22 @@ class PoseModel:
         shares = archive.array("bone_shares", np.float32, joints - 1, 2)
         require(bones.min() >= 0 and bones.max() < joints, "a bone ends at no joint")
         require(shares.min() >= 0 and shares.max() <= 1, "a bone's length is out of range")
-        stage_count = archive.integer("stages")
-        require(0 <= stage_count <= MAX_STAGES, f"a cascade has at most {MAX_STAGES} stages")
-        stages = (_stage(archive, f"stage{i}", joints, 3 * joints) for i in range(stage_count))
+        least_error_mm = archive.number("least_error_mm") if "least_error_mm" in archive else 0.0
+        require(0 <= least_error_mm <= MAX_MAGNITUDE, "least_error_mm is out of range")
+        stages, judge = _stages(archive, "stage", joints), _stage(archive, "judge", joints, 2)
         return cls(
             Detector(*(_grid_network(archive, name) for name in ("scout", "aligner", "verifier"))),
-            PoseArrays(
-                _forest(archive, joints), tuple(stages), _stage(archive, "judge", joints, 2)
-            ),
+            PoseArrays(_forest(archive, joints), stages, judge),
             Skeleton(names, bones, shares),
+            _stages(archive, "guide", joints) if "guides" in archive else (),
+            least_error_mm,
         )
+
+
+def _stages(archive: Archive, name: str, joints: int) -> tuple[PoseRegressor, ...]:
+    count = archive.integer(f"{name}s")
+    require(0 <= count <= MAX_STAGES, f"a cascade has at most {MAX_STAGES} stages")
+    return tuple(_stage(archive, f"{name}{index}", joints, 3 * joints) for index in range(count))
 
 
 def _network(archive: Archive, name: str, inputs: int, outputs: int) -> DenseNetwork:

@@ -19,6 +19,7 @@ MARGIN = 0.15  # of the hand's extent
 CHANGE_MM = 9
 BEYOND_MM = 30  # behind the farthest joint, all is background
 MAX_CHANGED = 0.02  # of the cells that show the hand
+SURE = 0.7
 
 
 class Held(NamedTuple):
@@ -36,7 +37,12 @@ def held_still(found: Sequence[Detection], depth_mm: U16, earlier: Sequence[Held
         same = next((each for each in unchanged if _is_within(hand, each)), None)
         unchanged = [each for each in unchanged if each is not same]
         hands.append(same or _hold(hand, depth_mm))
-    return hands + unchanged
+    # A sure hand that noise hid is still there. A doubtful one was likely clutter all along.
+    return hands + [each for each in unchanged if _confidence(each.found) > SURE]
+
+
+def _confidence(found: Detection) -> float:
+    return max(pose.confidence for pose in found.poses.values())
 
 
 def _hold(found: Detection, depth_mm: U16) -> Held:

@@ -11,6 +11,7 @@ from handwire_kernels.pose_layout import VIEW, Camera
 from handwire_kernels.subroutine import subroutine
 
 MIN_SIZE, MAX_SIZE = 0.55, 1.75  # against an average adult's hand
+WRIST, MIDDLE_KNUCKLE = 0, 9
 
 
 @subroutine
@@ -39,6 +40,12 @@ def aimed(centres_mm: F64, downs: F64, sizes: F64) -> Array:
         x, y, z = centres_mm[i]
         _aim(views[i], x, y, z, (downs[i, 0], downs[i, 1], downs[i, 2]), sizes[i])
     return views
+
+
+def of_hands(joints_mm: F64, sizes: F64) -> Array:
+    """Return views of frame 0, for (hands, 21, 3) joints in MediaPipe's order."""
+    downs = joints_mm[:, WRIST] - joints_mm[:, MIDDLE_KNUCKLE]
+    return aimed(joints_mm.mean(axis=1), downs, sizes)
 
 
 def at_seeds(seeds: Bool, stride: int, depth_mm: U16, camera: Camera) -> Array:
@@ -106,6 +113,11 @@ def jittered(
     angles = random.normal(0, turn, len(views))
     shifts, zooms = random.normal(0, shift_mm, (len(views), 3)), random.normal(0, zoom, len(views))
     return moved(views, np.c_[shifts, np.sin(angles), -np.cos(angles), zooms].astype(np.float32))
+
+
+def joined(*parts: Array) -> Array:
+    """Concatenate views as bytes, since NumPy is slow to compare record types."""
+    return np.concatenate([part.view(np.uint8) for part in parts]).view(VIEW)
 
 
 def mirrored(views: Array) -> Array:

@@ -1,4 +1,4 @@
-"""Trains the stages that refine the forest's vote, and the judge of their result."""
+"""Trains the stages that refine the forest's vote or colour's pose, and the judge."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from handwire.estimators.depth.estimator import TYPICAL_ERROR_MM
+from handwire.estimators.depth.reading import TYPICAL_ERROR_MM
 from handwire.support.parallel import Progress, on_all_cores
 from handwire.training.depth.learner import BATCH, Learner, distance_gradient, sigmoid
 from handwire.training.depth.patches import Patches
@@ -17,6 +17,7 @@ from handwire_kernels.jit import jit
 from handwire_kernels.pose_layout import FAR, PATCH_SIDE, PATCH_STEP_MM, PoseRegressor, SipForest
 
 ROWS_A_JOB = 2000
+NO_HAND_MM = 100.0  # the error that the judge learns to give what is no hand
 TURN, ZOOM, SHIFT_MM = 0.15, 0.06, 3.0  # standard deviations of the augmentation
 
 
@@ -37,6 +38,10 @@ STAGES = (
     Design(630, 13, 14, 40.0, (448, 384), 2, 1.0, 3),
     Design(630, 10, 0, 26.0, (320, 256), 2, 0.6, 2),
 )
+GUIDE = (
+    Design(252, 20, 22, 64.0, (448, 384), 1, 0.3, 1),
+    Design(630, 13, 14, 40.0, (448, 384), 1, 0.3, 1),
+)
 JUDGE = Design(504, 11, 14, 30.0, (192, 96), 1, 0.4, 0.5)
 
 
@@ -47,17 +52,24 @@ def train_cascade(
     steps: int,
     random: np.random.Generator,
     progress: Progress,
-    head_starts: Sequence[HeadStart | None] = (None,) * (len(STAGES) + 1),
+    head_starts: Sequence[HeadStart | None] = (),
 ) -> tuple[tuple[PoseRegressor, ...], PoseRegressor]:
     """The judge learns from `unseen`, where the stages err as they will in use."""
-    stages: list[PoseRegressor] = []
+    head_starts = head_starts or [None] * (len(STAGES) + 1)
     poses = _in_chunks(lambda rows: _voted(patches[rows], forest), len(patches))
-    for number, design in enumerate(STAGES, start=1):
-        report = partial(progress, f"cascade stage {number}")
-        batch = _Batch(patches, poses, design, head_starts[number - 1], random)
-        stages.append(_fit_stage(batch, round(steps * design.effort), report))
-        poses = _refined(patches, poses, stages[-1])
+    stages = _fit_stages("cascade", STAGES, patches, poses, steps, random, progress, head_starts)
+    return stages, train_judge(unseen, forest, stages, steps, random, progress, head_starts[-1])
 
+
+def train_judge(
+    unseen: Patches,
+    forest: SipForest,
+    stages: Sequence[PoseRegressor],
+    steps: int,
+    random: np.random.Generator,
+    progress: Progress,
+    head_start: HeadStart | None,
+) -> PoseRegressor:
     judged = unseen[np.arange(len(unseen)).repeat(2)]
     # Every second one is shown mirrored, as a hand is when its side is guessed wrong.
     for image in judged.pixels[1::2].reshape(-1, PATCH_SIDE, PATCH_SIDE):
@@ -66,9 +78,54 @@ def train_cascade(
     poses = _in_chunks(lambda rows: _voted(judged[rows], forest), len(judged))
     for stage in stages:
         poses = _refined(judged, poses, stage)
-    batch = _Batch(judged, poses, JUDGE, head_starts[-1], random)
-    judge = _fit_judge(batch, round(steps * JUDGE.effort), partial(progress, "judge"))
-    return tuple(stages), judge
+    batch = _Batch(judged, poses, JUDGE, head_start, random)
+    return _fit_judge(batch, round(steps * JUDGE.effort), partial(progress, "judge"))
+
+
+def train_guide(
+    patches: Patches,
+    cascade: Sequence[PoseRegressor],
+    steps: int,
+    random: np.random.Generator,
+    progress: Progress,
+) -> tuple[PoseRegressor, ...]:
+    """Return stages that start from a pose as colour gives it, and learn how far to trust it."""
+    poses = as_colour_sees(patches.joints, random)
+    head_starts = list(map(HeadStart.of, cascade))
+    return _fit_stages("guide", GUIDE, patches, poses, steps, random, progress, head_starts)
+
+
+def as_colour_sees(poses: F32, random: np.random.Generator) -> F32:
+    """Return poses with errors like colour's: small across the picture, and large in depth."""
+
+    def normal(spreads: tuple[float, float, float], joints: int = 1) -> Array:
+        return random.standard_normal((len(poses), joints, 3)) * spreads
+
+    # Mistakes are mostly those of a whole finger or of the palm's tilt, as towards another hand.
+    mistakes = (random.permutation(poses) - poses) * np.abs(normal((0.1, 0.1, 0.3)))
+    mistakes += (poses - poses.mean(axis=1, keepdims=True)) * normal((0.03, 0.03, 0.3))
+    mistakes += normal((2, 2, 10)) + normal((2.5, 2.5, 4), poses.shape[1])
+    severities = np.minimum(random.lognormal(0, 0.5, (len(poses), 1, 1)), 3)
+    return np.asarray(poses + severities * mistakes, np.float32)
+
+
+def _fit_stages(
+    name: str,
+    designs: Sequence[Design],
+    patches: Patches,
+    poses: F32,
+    steps: int,
+    random: np.random.Generator,
+    progress: Progress,
+    head_starts: Sequence[HeadStart | None],
+) -> tuple[PoseRegressor, ...]:
+    stages: list[PoseRegressor] = []
+    for design, head_start in zip(designs, head_starts, strict=False):
+        poses = _refined(patches, poses, stages[-1]) if stages else poses
+        report = partial(progress, f"{name} stage {len(stages) + 1}")
+        batch = _Batch(patches, poses, design, head_start, random)
+        stages.append(_fit_stage(batch, round(steps * design.effort), report))
+    return tuple(stages)
 
 
 def _in_chunks(work: Callable[[slice], F32], count: int) -> F32:
@@ -211,7 +268,9 @@ def _fit_judge(batch: _Batch, steps: int, progress: Callable[[int, int], None]) 
         batch.fill(learner.inputs)
         log_error, logit = learner.predict().T
         errors_mm = np.linalg.norm(batch.poses - batch.hands.joints, axis=2).mean(axis=1)
+        is_hand, errors_mm = errors_mm < NO_HAND_MM, np.minimum(errors_mm, NO_HAND_MM)
         error_gradient = log_error - np.log(errors_mm / TYPICAL_ERROR_MM + 0.01)
-        learner.learn(np.c_[2 * error_gradient, sigmoid(logit) - (batch.rows % 2 == 0)])
+        side_gradient = sigmoid(logit) - np.where(is_hand, batch.rows % 2 == 0, 0.5)
+        learner.learn(np.c_[2 * error_gradient, side_gradient])
         progress(step + 1, steps)
     return batch.stage(learner)

@@ -15,7 +15,7 @@ from handwire_kernels.pose_layout import DenseNetwork
 
 BATCH = 1024
 RATE = 4e-3
-WARM_RATE = 1.2e-3  # for a network that starts from a trained one
+WARM_RATE, WARM_STEPS = 1.2e-3, 800  # for a short run that starts from a trained network
 WARM_UP = 0.02  # of all steps
 DECAY = 0.05
 STEPS_A_BASIS = 150
@@ -71,7 +71,8 @@ class Learner:
         """As `dense_layers` gives them."""
         for layer, weights in zip(self._layers, layers, strict=True):
             layer.weights[:] = weights / (self._units if layer is self._layers[-1] else 1)
-        self._rate = WARM_RATE
+        # A long run has the time to settle again after larger steps.
+        self._rate = min(WARM_RATE * max(self._steps / WARM_STEPS, 1) ** 0.4, RATE)
 
     def predict(self) -> F32:
         for layer, following in pairwise(self._layers):

@@ -1,6 +1,6 @@
 """What pose training reads: patches of right hands as the detector would frame them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Self
@@ -12,15 +12,18 @@ from handwire.estimators.depth import detection
 from handwire.estimators.depth import views as geometry
 from handwire.estimators.depth.detection import Detector
 from handwire.support.parallel import Progress, on_all_cores
-from handwire.synthetic.rooms import random_rooms, shows
-from handwire.training.depth.detector import true_views
+from handwire.synthetic.rooms import cut_off, random_rooms, shows
+from handwire.training.depth.detector import picture_of, true_views
 from handwire_kernels.arrays import F32, F64, I8, Array
 from handwire_kernels.cpu.depth import DepthKernels
 from handwire_kernels.pose_layout import PATCH_SIDE
 
 FRAMES_A_JOB = 1000
-WINDOW_MM = 340  # of a generated room, around the hand, in its own mm
+WINDOW_MM = 320  # of a generated room, around the hand, in its own mm
 MAX_MISS_MM = 60  # a view that ends up farther from the hand teaches nothing
+NOWHERE_MM = 5000.0
+
+Job = tuple[int, np.random.SeedSequence]  # how many rooms, and their seed
 
 
 @dataclass(frozen=True)
@@ -51,9 +54,22 @@ def generated_patches(
     detector: Detector, count: int, seed: np.random.SeedSequence, progress: Progress
 ) -> Iterable[Patches]:
     """At most `count`: hands that are hidden are left out."""
+    return _in_jobs(partial(_generate, detector), count, seed, progress)
+
+
+def detected_patches(
+    detector: Detector, rooms: int, seed: np.random.SeedSequence, progress: Progress
+) -> Iterable[Patches]:
+    """Return all that the detector takes for hands in whole rooms, rightly or not."""
+    return _in_jobs(partial(_detect, detector), rooms, seed, progress)
+
+
+def _in_jobs(
+    work: Callable[[Job], Patches], count: int, seed: np.random.SeedSequence, progress: Progress
+) -> Iterable[Patches]:
     sizes = np.diff([*range(0, count, FRAMES_A_JOB), count]).tolist()
     jobs = list(zip(sizes, seed.spawn(len(sizes)), strict=True))
-    return on_all_cores(partial(_generate, detector), jobs, "rendering", progress, processes=True)
+    return on_all_cores(work, jobs, "rendering", progress, processes=True)
 
 
 def labelled_patches(
@@ -70,25 +86,37 @@ def labelled_patches(
     return on_all_cores(partial(_read, detector, copies), jobs, "reading", progress, processes=True)
 
 
-def _generate(detector: Detector, job: tuple[int, np.random.SeedSequence]) -> Patches:
+def _generate(detector: Detector, job: Job) -> Patches:
     random, kernel, parts = np.random.default_rng(job[1]), DepthKernels(), []
     for room in random_rooms(job[0], random, spread=0):  # a view looks straight at its hand anyway
         hand = room.hands[0]
         depth = hand.joints_mm[:, 2].mean()
-        pixel_mm = max(depth / random.uniform(220, 500), hand.size * random.uniform(1.7, 2.6))
+        pixel_mm = max(depth / random.uniform(220, 500), hand.size * random.uniform(2.0, 2.9))
         side = round(WINDOW_MM * hand.size / pixel_mm)
         camera = (depth / pixel_mm, depth / pixel_mm, side / 2, side / 2)
         depth_mm, labels = room.render(camera, (side, side), random)
-        if random.random() < 0.1:  # at the edge of the frame
-            np.rot90(depth_mm, int(random.integers(4)))[
-                : round(side * random.uniform(0.1, 0.35))
-            ] = 0
+        if random.random() < 0.12:
+            cut_off((depth_mm, labels), hand, camera, random)
         if shows(hand, labels == 1, camera):
             kernel.load(depth_mm[None], camera)
             views = geometry.jittered(true_views([hand]), 7, 0.2, 0.08, random)
             views = detection.followed(kernel, [detector.verifier], views)
             parts.append(_cut(kernel, views, hand.joints_mm, hand.is_left, random))
     return Patches.gather(parts, job[0], 21)
+
+
+def _detect(detector: Detector, job: Job) -> Patches:
+    random, kernel, parts = np.random.default_rng(job[1]), DepthKernels(), []
+    for room in random_rooms(job[0], random):
+        depth_mm, camera, hands = picture_of(room, random, zoom=random.uniform(1, 2))
+        views = detection.detect(kernel, detector, depth_mm[None], camera).views
+        truths = np.array([*(hand.joints_mm for hand in hands), np.full((21, 3), NOWHERE_MM)])
+        gaps_mm = np.linalg.norm(views["centre"][:, None] - truths.mean(axis=1), axis=2)
+        nearest = gaps_mm.argmin(axis=1)
+        views["right"][np.array([*(hand.is_left for hand in hands), False])[nearest]] *= -1
+        joints = geometry.into_view(views, truths[nearest])
+        parts.append(Patches(kernel.sample(views), views["distance"], joints))
+    return Patches.gather(parts, detection.FINALISTS * job[0], 21)
 
 
 def _read(

@@ -2,24 +2,33 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from itertools import chain
 
 import numpy as np
 
 from handwire.datasets.pose import PoseDataset
 from handwire.errors import require
 from handwire.estimators.anatomy import MEDIAPIPE_JOINTS
-from handwire.estimators.depth.detection import Detector
+from handwire.estimators.depth.detection import FINALISTS, Detector
 from handwire.estimators.depth.model import PoseModel
 from handwire.estimators.depth.skeleton import Skeleton
 from handwire.support.parallel import Progress, no_progress
-from handwire.training.depth.cascade import train_cascade
-from handwire.training.depth.patches import Patches, generated_patches, labelled_patches
-from handwire.training.depth.relabelling import Relabelling
+from handwire.training.depth.cascade import train_cascade, train_guide
+from handwire.training.depth.patches import (
+    Patches,
+    detected_patches,
+    generated_patches,
+    labelled_patches,
+)
+from handwire.training.depth.relabelling import HeadStart, Relabelling
 from handwire.training.depth.sip import SipTraining, train_forest
 from handwire_kernels.arrays import Array
 from handwire_kernels.pose_layout import PoseArrays
 
+# What real cameras and their labels add to the error on generated hands, in quadrature.
+REAL_ERROR_MM = 11.5
 JUDGED_SHARE = 0.15  # of generated hands
+JUDGED_ROOMS = 0.1  # for each generated hand; they show the judge what is no hand
 RUNS_HELD_OUT = 5  # together a tenth of the frames
 LABELLED_SHARE = 0.15  # against generated hands, in the cascade
 MAX_STEP_FACTOR = 4  # a large data set repays longer training
@@ -85,16 +94,26 @@ def train_pose(
 
 
 def train_on_generated(
-    detector: Detector, hands: int, training: PoseTraining, progress: Progress = no_progress
+    detector: Detector,
+    hands: int,
+    training: PoseTraining,
+    progress: Progress = no_progress,
+    start: PoseArrays | None = None,
 ) -> PoseModel:
-    data_seed, model_seed = np.random.SeedSequence(training.seed).spawn(2)
+    """The forest is always new. The cascade goes on from that of `start`, if there is one."""
+    data_seed, model_seed, judge_seed = np.random.SeedSequence(training.seed).spawn(3)
     parts = generated_patches(detector, hands, data_seed, progress)
     patches = Patches.gather(parts, hands, len(MEDIAPIPE_JOINTS))
     judged = round(JUDGED_SHARE * len(patches))
+    rooms = round(JUDGED_ROOMS * hands)
+    parts = chain([patches[:judged]], detected_patches(detector, rooms, judge_seed, progress))
+    unseen = Patches.gather(parts, judged + FINALISTS * rooms, len(MEDIAPIPE_JOINTS))
     skeleton = Skeleton.learn(MEDIAPIPE_JOINTS, patches.joints)
     forest = train_forest(patches[judged:], skeleton.bones, training.forest, model_seed, progress)
     random = np.random.default_rng(model_seed)
-    cascade = train_cascade(
-        patches[judged:], patches[:judged], forest, training.steps, random, progress
+    head_starts = list(map(HeadStart.of, (*start.stages, start.judge))) if start else []
+    stages, judge = train_cascade(
+        patches[judged:], unseen, forest, training.steps, random, progress, head_starts
     )
-    return PoseModel(detector, PoseArrays(forest, *cascade), skeleton)
+    guide = train_guide(patches, stages, training.steps, random, progress)
+    return PoseModel(detector, PoseArrays(forest, stages, judge), skeleton, guide, REAL_ERROR_MM)

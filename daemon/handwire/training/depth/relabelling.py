@@ -1,6 +1,7 @@
 """Translates the procedural hand, and the shipped cascade, into another skeleton."""
 
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from handwire.training.depth.learner import dense_layers
 from handwire.training.depth.patches import Patches
 from handwire_kernels.arrays import F32, I32, Array
 from handwire_kernels.cpu.pose import estimate
-from handwire_kernels.pose_layout import PoseArrays
+from handwire_kernels.pose_layout import PoseArrays, PoseRegressor
 
 SAMPLES = 2000
 STIFFNESS_MM = 12.0  # keeps each joint near its closest procedural joint
@@ -17,10 +18,14 @@ WRIST, INDEX_KNUCKLE, LITTLE_KNUCKLE = 0, 5, 17
 
 @dataclass(frozen=True)
 class HeadStart:
-    """A trained stage, rewired for another skeleton."""
+    """A trained stage from which training goes on, perhaps rewired for another skeleton."""
 
     probes: I32
     layers: list[F32]
+
+    @classmethod
+    def of(cls, stage: PoseRegressor) -> Self:
+        return cls(stage.probes, dense_layers(stage.network))
 
 
 class Relabelling:

@@ -1,0 +1,102 @@
+"""Follows hands from one depth frame to the next.
+
+The last frame says where to look, which holds on to a hand that lies flat on a desk or passes
+behind the other. Hands that are close confuse the forest, so the cascade then also starts from
+their last poses.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from handwire.estimators.depth import views as geometry
+from handwire.estimators.depth.detection import Detector, finalists, searched
+from handwire.estimators.depth.reading import SkeletonReader, Skeletons, hands_among
+from handwire_kernels.arrays import F32, I64, U16, Array
+from handwire_kernels.backend import DepthKernel
+from handwire_kernels.pose_layout import Camera
+
+LOYALTY, MAX_LEAD = 0.7, 8.0  # a hand's odds gain this share of their last lead over the floor
+SURELY_FOLLOWED = 1.0  # with a lower logit of its own, it may have moved elsewhere
+NEAR_MM = 60.0  # to where a hand was expected
+CLOSE_MM = 200.0  # between two hands
+MOMENTUM = 0.7  # the share of its last step that a hand is expected to take again
+SIDE_MEMORY = 0.7
+SHARPNESS = 4  # two poses are blended by their expected errors to this power
+
+
+class Expected(NamedTuple):
+    """The last frame's hands."""
+
+    views: Array  # where they should be now
+    joints_mm: F32  # (hands, joints, 3) as they were
+    steps_mm: F32  # (hands, 3) that they should take
+    leftness: F32
+    leads: F32
+
+    @property
+    def are_close(self) -> bool:
+        return len(self.views) == 2 and math.dist(*self.views["centre"].tolist()) < CLOSE_MM
+
+
+def follow(
+    kernel: DepthKernel,
+    detector: Detector,
+    reader: SkeletonReader,
+    depth_mm: U16,
+    camera: Camera,
+    last: Expected | None,
+    must_search: bool,
+) -> tuple[Skeletons, Expected | None]:
+    """Return the hands in a batch of one frame. All of it is searched if a `last` hand is lost."""
+    kernel.load(depth_mm, camera)
+    if last is None:
+        views, answers = searched(kernel, detector, depth_mm, camera)
+    else:
+        views, answers = last.views, kernel.inspect(last.views, detector.verifier)
+        must_search |= bool(answers[:, 0].min() < SURELY_FOLLOWED)
+        answers[:, 0] += LOYALTY * np.minimum(last.leads, MAX_LEAD)
+        if must_search:
+            more_views, more_answers = searched(kernel, detector, depth_mm, camera)
+            views, answers = geometry.joined(views, more_views), np.vstack([answers, more_answers])
+    views, logits = finalists(views, answers)
+    found = reader.read(views, depth_mm, camera)
+    if last is not None and last.are_close:
+        _carry_poses(reader, found, last)
+    found, leads = hands_among(found, logits)
+    return found, _expected(found, leads, last) if len(leads) else None
+
+
+def _pairs(views: Array, last: Expected) -> tuple[I64, I64]:
+    """Return the rows of views and of last hands that are each other's nearest, and near."""
+    gaps_mm = np.linalg.norm(views["centre"][:, None] - last.views["centre"], axis=2)
+    nearest = gaps_mm.min(axis=0, initial=NEAR_MM), gaps_mm.min(axis=1, keepdims=True)
+    rows, earlier = np.nonzero((gaps_mm <= nearest[0]) & (gaps_mm <= nearest[1]))
+    return rows, earlier
+
+
+def _carry_poses(reader: SkeletonReader, found: Skeletons, last: Expected) -> None:
+    """Blend into `found` what the cascade makes of each hand's last pose."""
+    rows, earlier = _pairs(found.views, last)
+    guesses = (last.leftness[earlier] > 0).astype(np.int64)
+    starts_mm = (last.joints_mm + last.steps_mm[:, None])[earlier]
+    joints_mm, errors_mm = reader.refine(found.views.take(rows), guesses, starts_mm)
+    for guess, row, joints, error in zip(guesses, rows, joints_mm, errors_mm, strict=True):
+        share = 1 / (1 + (error / (found.errors_mm[guess, row] + 1e-3)) ** SHARPNESS)
+        found.joints_mm[guess, row] += share * (joints - found.joints_mm[guess, row])
+        found.errors_mm[guess, row] += share * (error - found.errors_mm[guess, row])
+
+
+def _expected(found: Skeletons, leads: F32, last: Expected | None) -> Expected:
+    leftness, steps_mm = found.leftness.copy(), np.zeros((len(leads), 3), np.float32)
+    if last is not None:
+        rows, earlier = _pairs(found.views, last)
+        leftness[rows] += SIDE_MEMORY * last.leftness[earlier]
+    joints_mm = np.where(leftness[:, None, None] > 0, found.joints_mm[1], found.joints_mm[0])
+    centres_mm = joints_mm.mean(axis=1)
+    if last is not None:
+        steps_mm[rows] = MOMENTUM * (centres_mm[rows] - last.joints_mm[earlier].mean(axis=1))
+    aims = centres_mm + steps_mm, found.views["down"], geometry.sizes_of(found.views)
+    views = geometry.aimed(*(np.array(each, float) for each in aims))
+    return Expected(views, joints_mm, steps_mm, leftness, leads)
