@@ -18,7 +18,7 @@ class Example(Protocol):
     def name(self) -> str: ...
 
     def load(self) -> tuple[U8, U8]:
-        """A BGR frame and its labels."""
+        """Return a BGR frame and its labels."""
 
 
 @dataclass(frozen=True)

@@ -42,7 +42,7 @@ def labels_for(photo: Image.Image, mask: Image.Image, size: tuple[int, int]) -> 
 
 
 def _has_soft_edges_only(values: Array) -> bool:
-    """No flat area between black and white, such as a second class would make."""
+    """Tell whether there is no flat area of grey, such as a second class would make."""
     flat = (values[1:-1, 1:-1] == values[:-2, :-2]) & (values[1:-1, 1:-1] == values[2:, 2:])
     flat &= (values[1:-1, 1:-1] == values[:-2, 2:]) & (values[1:-1, 1:-1] == values[2:, :-2])
     found = values[1:-1, 1:-1][flat]

@@ -66,7 +66,7 @@ class Overrides:
 
 
 def label_files(path: Path) -> list[Path]:
-    """Those of a data set's folder, or of its sequences; none if it is not a pose data set."""
+    """Return the label files of a folder or of its sequences: none if it is no pose data set."""
     if path.is_file():
         return [path]
     if (path / "frames").is_dir() and (path / "masks").is_dir():
@@ -146,7 +146,7 @@ def _own_names(folder: Path, joints: int) -> tuple[str, ...]:
 
 
 def _read_nyu(file: Path, overrides: Overrides) -> PoseDataset:
-    """The frontal camera only."""
+    """Read the frames of the frontal camera only."""
     from scipy.io import loadmat
 
     with about(file):

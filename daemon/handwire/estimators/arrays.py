@@ -21,7 +21,7 @@ class Archive:
         return name in self._arrays
 
     def array(self, name: str, dtype: DTypeLike, *shape: int | None) -> Array:
-        """A `None` in the shape allows any length."""
+        """Return a checked array. A `None` in the shape allows any length."""
         require(name in self._arrays, f"the array {name!r} is missing")
         array = self._arrays[name]
         require(

@@ -8,7 +8,7 @@ from handwire_kernels.cuda import CudaBackend
 
 
 def open_backend(name: BackendName) -> tuple[Backend, str]:
-    """The back end, and a line that says which it is and why."""
+    """Return the back end, and a line that says which it is and why."""
     require(name in ("auto", "cpu", "cuda"), f"no back end {name!r}: use auto, cpu or cuda")
     if name == "cpu":
         return CpuBackend(), "back end: cpu, as asked"

@@ -38,7 +38,7 @@ def worst_frames(tracker: Tracker, examples: Sequence[Example], f1: list[float])
 def before_and_after(
     frames: Sequence[Frame], before: ColorModel, after: ColorModel, **options: Any
 ) -> tuple[U8, list[str]]:
-    """A picture with a row for each model, and a line about each."""
+    """Return a picture with a row for each model, and a line of text about each."""
     pictures, lines = [], []
     for name, model in (("before", before), ("after", after)):
         with Tracker(model, backend="cpu", **options) as tracker:

@@ -46,7 +46,7 @@ class ColorScores:
         return [frame.left_right_f1 if self.has_sides else frame.hand_f1 for frame in frames]
 
     def to_dict(self) -> dict[str, Any]:
-        """`confusion` is the paper's table 1: a row a true class, summing to 1."""
+        """Return the scores. `confusion` is the paper's table 1, with a row per true class."""
         counts = self.counts.sum(axis=0)[:3]
         confusion = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
         return {
@@ -65,7 +65,7 @@ def count_pixels(labels: U8, predicted: U8) -> Array:
 def score_color(
     tracker: Tracker, examples: Sequence[Example], progress: Progress = no_progress
 ) -> ColorScores:
-    """Each frame alone, at its own size."""
+    """Score each frame as a still, at its own size."""
     counts = []
     for example in examples:
         bgr, labels = example.load()

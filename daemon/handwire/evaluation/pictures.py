@@ -15,7 +15,7 @@ WORST_FRAMES = 9
 
 
 def overlay(bgr: U8, predicted: U8, labels: U8 | None = None) -> U8:
-    """The prediction as a tint, and the truth as outlines."""
+    """Draw the prediction as a tint, and the truth as outlines."""
     picture = bgr.copy()
     for value, color in LABEL_BGR.items():
         picture[predicted == value] = (bgr[predicted == value] + np.array(color)) // 2
@@ -28,7 +28,7 @@ def overlay(bgr: U8, predicted: U8, labels: U8 | None = None) -> U8:
 
 
 def contact_sheet(pictures: Sequence[tuple[U8, str]], columns: int = 3) -> U8:
-    """Pictures with their captions, in a grid."""
+    """Lay pictures out in a grid, with their captions."""
     width, height = TILE_SIZE
     columns = min(columns, len(pictures))
     sheet = np.zeros((-(-len(pictures) // columns) * height, columns * width, 3), np.uint8)

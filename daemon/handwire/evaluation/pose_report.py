@@ -51,7 +51,7 @@ def curve_picture(scores: PoseScores) -> U8:
 
 
 def worst_frames(dataset: PoseDataset, scores: PoseScores) -> U8:
-    """Labels are blue and results orange. Missed hands come first."""
+    """Draw the worst frames, missed hands first. Labels are blue and results are orange."""
     errors = np.nan_to_num(scores.errors_mm.mean(axis=1), nan=np.inf, posinf=np.inf)
     bones = Skeleton.learn(scores.joint_names, scores.truth_mm.astype(np.float32)).bones
     pictures = []

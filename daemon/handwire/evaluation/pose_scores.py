@@ -32,7 +32,7 @@ class PoseScores:
         return np.asarray(np.linalg.norm(self.found_mm - self.truth_mm, axis=2))
 
     def within(self, limits_mm: Array) -> F64:
-        """The share of all frames whose worst joint is within each limit."""
+        """Return the share of all frames whose worst joint is within each limit."""
         return np.asarray((self.errors_mm.max(axis=1) <= limits_mm[:, None]).mean(axis=1))
 
     def to_dict(self) -> dict[str, Any]:
@@ -55,7 +55,7 @@ class PoseScores:
 def score_pose(
     tracker: Tracker, dataset: PoseDataset, progress: Progress = no_progress
 ) -> PoseScores:
-    """Each frame alone, on the joints that the model and the labels both name."""
+    """Score each frame as a still, on the joints that the model and the labels both name."""
     known = tracker.prepare(dataset.examples[0].frame()).joint_names
     names = tuple(name for name in dataset.joint_names if name in known)
     require(
@@ -83,7 +83,7 @@ def score_pose(
 
 
 def score_predictions(file: Path, dataset: PoseDataset) -> PoseScores:
-    """Another program's results: a line a frame, with u, v and depth for each joint."""
+    """Score another program's results: one line per frame, with u, v and depth for each joint."""
     truth = np.stack([example.joints_mm for example in dataset.examples])
     pixels = read_labels(file).values
     require(

@@ -85,7 +85,7 @@ class GivenModels:
         return self._models.get(kind) or shipped_model(kind)
 
     def check_used(self, frame: Frame) -> None:
-        """A lone model that would go unused is a mistake. Several may serve other streams."""
+        """Refuse a lone model that this frame has no use for. Several may serve other streams."""
         if len(self._models) == 1 and (kind := next(iter(self._models))).KIND not in kinds_for(
             frame
         ):

@@ -28,7 +28,7 @@ GATHER_BITS = 0x0102040810204080  # times eight bytes of 0 or 1, it puts them al
 
 
 def refine(rows: U8, shrunk: U8, cells: F32) -> MaskMaps:
-    """`rows` is the frame, as (h, 3 * w)."""
+    """Return the full-size mask for the network's cells. `rows` is the frame, as (h, 3 * w)."""
     logits = np.empty((LOGITS, CELLS_DOWN, CELLS_ACROSS), np.float32)
     hand_bits = np.zeros((len(rows), words_in(rows.shape[1] // 3)), np.uint64)
     flags: U64 = np.empty(hand_bits.shape[1] * WORD_BITS // 8, np.uint64)
@@ -38,7 +38,7 @@ def refine(rows: U8, shrunk: U8, cells: F32) -> MaskMaps:
 
 @subroutine
 def _spans(pixels: int, cells: int) -> tuple[I64, F32]:
-    """The pixel at which each span starts, and each pixel's share of the cell after it."""
+    """Return the pixel at which each span starts, and each pixel's share of the cell after it."""
     starts, shares = np.empty(cells + 2, np.int64), np.empty(pixels, np.float32)
     starts[0] = 0
     for span in range(cells + 1):

@@ -14,7 +14,7 @@ from handwire_kernels.color_layout import (
 
 
 def hsv_histogram(bgr: U8) -> F32:
-    """The paper's global feature. It sums to 1."""
+    """Return the paper's global feature, which sums to 1."""
     size, bins = (LIGHT_SAMPLES_ACROSS, LIGHT_SAMPLES_DOWN), (HUE_BINS, SATURATION_BINS, VALUE_BINS)
     hsv = cv2.cvtColor(cv2.resize(bgr, size, interpolation=cv2.INTER_NEAREST), cv2.COLOR_BGR2HSV)
     counts = cv2.calcHist([hsv], [0, 1, 2], None, bins, [0, 180, 0, 256, 0, 256])

@@ -69,7 +69,7 @@ class Crop:
         return points @ self.spans + (self.x, self.y, 0)
 
     def from_source(self, points: F64) -> F64:
-        """The inverse of `to_source`."""
+        """Undo `to_source`."""
         return (points - (self.x, self.y, 0)) @ np.linalg.inv(self.spans)
 
     def warp(self, pixels: int, border: int = REPEATED_BORDER, to_rgb: bool = False) -> Warp:

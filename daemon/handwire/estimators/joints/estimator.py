@@ -242,7 +242,7 @@ def _turned(crop: Crop) -> Crop:
 
 
 def _joint_presence(look: Landmarks, turned: Landmarks) -> float:
-    """What only looks like a hand gives another answer when it is mirrored and turned."""
+    """Return the log odds of a hand from two looks. On a false hand, they tend to disagree."""
     disagreement = max(separation(look.points, turned.points) - USUAL_DISAGREEMENT, 0)
     return min(look.presence, turned.presence) - DISAGREEMENT_WEIGHT * disagreement
 

@@ -49,7 +49,7 @@ class Sightings:
         return len(self.hands) >= self.max_hands
 
     def has(self, seen: Landmarks) -> bool:
-        """Whether this is one of the hands already found, or a finger of one."""
+        """Tell whether this is one of the hands already found, or a finger of one."""
         middle, size = seen.points[9, :2].tolist(), extent(seen.points)
         for hand in self.hands:
             their_size = extent(hand.keypoints)
@@ -64,15 +64,15 @@ class Sightings:
         return False
 
     def is_proposed(self, crop: Crop) -> bool:
-        """Whether a mask shows a hand in the middle of this crop."""
+        """Tell whether a mask shows a hand in the middle of this crop."""
         return any(_is_central(each.centre, crop) for each in self.proposals)
 
     def covers(self, point: tuple[float, float]) -> bool:
-        """Whether the point lies on one of the hands already found."""
+        """Tell whether the point lies on one of the hands already found."""
         return any(_is_central(point, crop_around(hand.keypoints)) for hand in self.hands)
 
     def explains(self, crop: Crop) -> bool:
-        """Whether the crop is centred on one of the hands already found."""
+        """Tell whether the crop is centred on one of the hands already found."""
         known = (crop_around(hand.keypoints) for hand in self.hands)
         return any(math.hypot(crop.x - at.x, crop.y - at.y) < 0.09 * at.size for at in known)
 

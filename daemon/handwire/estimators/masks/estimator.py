@@ -45,7 +45,7 @@ class MaskEstimator(Estimator):
         return is_turn and (scene.hands < min(self._options.max_hands, 2) or scene.view == "auto")
 
     def scan(self, frames: Sequence[Frame]) -> Iterator[MaskMaps]:
-        """A GPU works ahead of the host."""
+        """Start the network on all the frames, so that a GPU can work ahead of the host."""
         return self._kernel.segment([frame.images["color"] for frame in frames])
 
     def detect(self, frame: Frame, maps: MaskMaps, hints: Hints) -> Findings:

@@ -18,7 +18,7 @@ EAST, WEST = 0, 4
 
 
 def outlines(hand_bits: U64, width: int, owners: U8, owner: int, min_area: float) -> list[I32]:
-    """Around the pieces and holes of the hand pixels in cells where `owners` is `owner`."""
+    """Trace the pieces and holes of the hand pixels in cells where `owners` is `owner`."""
     points, starts = _outlines(hand_bits, width, owners, owner, min_area)
     bounds = starts.tolist()
     return [points[bounds[i - 1] : bounds[i]] for i in range(len(bounds) - 1, 0, -1)]
@@ -28,7 +28,7 @@ def outlines(hand_bits: U64, width: int, owners: U8, owner: int, min_area: float
 def _outlines(
     hand_bits: U64, width: int, owners: U8, owner: int, min_area: float
 ) -> tuple[I32, I64]:
-    """All points, and where each contour starts among them; then their count."""
+    """Return all points, the index at which each contour starts, and the number of contours."""
     pixels, row_words, left, top = _window(hand_bits, width, owners, owner)
     # A crack lies between a pixel and the one to its west where they differ. Each is on one border.
     cracks, crack_count = np.zeros(len(pixels), np.uint64), 0
@@ -59,7 +59,10 @@ def _outlines(
 
 @subroutine
 def _window(hand_bits: U64, width: int, owners: U8, owner: int) -> tuple[U64, int, int, int]:
-    """The pixels to outline, flat, with clear ones all round; its words a row; and its corner."""
+    """Return the pixels to outline, the number of words in a row of them, and their corner.
+
+    The pixels are a flat array, with a margin of clear ones all round.
+    """
     first_x, first_y, end_x, end_y = CELLS_ACROSS, CELLS_DOWN, 0, 0
     for y in range(CELLS_DOWN):
         first, last = CELLS_ACROSS, -1

@@ -49,7 +49,7 @@ class Region(NamedTuple):
     yy: float
 
     def placement(self, cell_width: float, cell_height: float) -> tuple[tuple[float, float], float]:
-        """The centre and tilt of its ellipse, in pixels and radians."""
+        """Return the centre and tilt of the region's ellipse, in pixels and radians."""
         spread = self.xx * cell_width**2 - self.yy * cell_height**2
         tilt = 0.5 * math.atan2(2 * self.xy * cell_width * cell_height, spread)
         return (
@@ -115,8 +115,10 @@ def _find(logits: F32, earlier: U8, pull: float, new_floor: float, owners: U8) -
 
 @subroutine
 def _runs(logits: F32, earlier: U8, pull: float) -> tuple[I64, F64]:
-    """And their sums. `pull` is added to the leftness of cells that the first earlier hand
-    reached, and taken from the second's.
+    """Return the runs of hand cells, and the sums over each.
+
+    `pull` is added to the leftness of cells that the first earlier hand reached, and taken from
+    that of cells which the second reached.
     """
     cells = 0
     for y in range(CELLS_DOWN):
@@ -156,7 +158,7 @@ def _sigmoid(logit: np.float32) -> float:
 
 @subroutine
 def _totals(sums: F64, labels: I64) -> F64:
-    """A row for each label. A run labelled -1 belongs to nothing."""
+    """Add up the runs' sums for each label. A run labelled -1 belongs to nothing."""
     totals = np.zeros((2 * len(labels), SUMS), np.float64)
     for run in range(len(labels)):
         if labels[run] >= 0:
@@ -167,7 +169,7 @@ def _totals(sums: F64, labels: I64) -> F64:
 
 @subroutine
 def _largest_first(totals: F64) -> I64:
-    """The labels that have any area. Numba's own sort takes seconds to compile."""
+    """Sort the labels that have any area. Numba's own sort takes seconds to compile."""
     order, count = np.empty(len(totals), np.int64), 0
     for label in range(len(totals)):
         if totals[label, AREA]:
@@ -180,7 +182,7 @@ def _largest_first(totals: F64) -> I64:
 
 @subroutine
 def _pieces(runs: I64, sums: F64) -> I64:
-    """Each run's piece."""
+    """Return the piece that each run belongs to."""
     labels = connected(runs)
     totals = _totals(sums, labels)
     for run in range(len(runs)):

@@ -11,7 +11,7 @@ ROW, FIRST, LAST = range(3)
 
 @subroutine
 def first_within(runs: I64, index: int, cells: int) -> int:
-    """The first run that is at most `cells` rows above this one."""
+    """Return the first run that is at most `cells` rows above this one."""
     first = index
     while first and runs[index, ROW] - runs[first - 1, ROW] <= cells:
         first -= 1
@@ -20,7 +20,7 @@ def first_within(runs: I64, index: int, cells: int) -> int:
 
 @subroutine
 def are_within(runs: I64, one: int, other: int, cells: int) -> bool:
-    """Whether their columns come that near; neighbours are 1 apart."""
+    """Tell whether two runs' columns come that near. Neighbours are 1 apart."""
     return bool(
         runs[one, FIRST] - cells <= runs[other, LAST]
         and runs[other, FIRST] - cells <= runs[one, LAST]
@@ -29,7 +29,7 @@ def are_within(runs: I64, one: int, other: int, cells: int) -> bool:
 
 @subroutine
 def connected(runs: I64) -> I64:
-    """For each run, the first run of its blob. Cells that meet at a corner are connected."""
+    """Return the first run of each run's blob. Cells that meet at a corner are connected."""
     parents = np.empty(len(runs), np.int64)
     for index in range(len(runs)):
         root = parents[index] = index

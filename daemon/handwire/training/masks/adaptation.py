@@ -53,7 +53,7 @@ class TrainingFrame:
 def training_frame(
     base: NetworkKernel, example: Example, hint: Callable[[U8], U8]
 ) -> TrainingFrame:
-    """`hint` maps the shrunk frame to the colour forests' probability."""
+    """Prepare an example. `hint` maps the shrunk frame to the colour forests' probability."""
     bgr, labels = example.load()
     shrunk = shrink(bgr)
     inputs = np.dstack([shrunk, hint(shrunk)])
@@ -145,7 +145,7 @@ class _Worker:
         return gradient
 
     def _varied(self, frame: TrainingFrame) -> tuple[U8, U8]:
-        """Moved, relit and perhaps mirrored. The bottom edge stays put, as arms come from there."""
+        """Move, relight and perhaps mirror a frame. Arms still enter at the bottom edge."""
         random = self._random
         pivot = (random.uniform(0, INPUT_WIDTH), random.uniform(0.7, 1) * INPUT_HEIGHT)
         warp = cv2.getRotationMatrix2D(pivot, random.normal(0, 5), random.uniform(0.9, 1.35))
@@ -164,7 +164,7 @@ class _Worker:
 
 @jit
 def loss_gradient(last: Any, maps: F32, inputs: U8, truth: U8, deltas: F32) -> None:
-    """Of the cross-entropy: of each pixel for "hand", and of each cell for the rest."""
+    """Write the cross-entropy's gradient: by pixel for "hand", and by cell for the rest."""
     colors, sums = np.empty((4, 3), np.float32), np.empty(4, np.float32)
     for y, x in np.ndindex(CELLS_DOWN, CELLS_ACROSS):
         at = last["target"] + y * last["target_row"] + x * last["channels"]

@@ -14,7 +14,7 @@ f32, u64 = np.float32, np.uint64
 
 @jit
 def transposed(steps: Array, weights: F32) -> F32:
-    """Each layer as (taps, channels, inputs): the order in which gradients flow back."""
+    """Reorder each layer's filters as (taps, channels, inputs), in which gradients flow back."""
     result = np.zeros_like(weights)
     for step in steps:
         taps, inputs, channels = step["side"] ** 2, step["inputs"], step["channels"]

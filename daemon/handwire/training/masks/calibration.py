@@ -44,7 +44,7 @@ class ModelLabelled:
 
 
 def spread_over(frames: Iterable[Frame], seconds: float) -> list[Frame]:
-    """FRAMES of the first `seconds`, or of all if there is less, holding only a few at a time."""
+    """Pick frames evenly from the first `seconds`, holding only a few in memory at a time."""
     kept: list[Frame] = []
     stride = 1
     for index, frame in enumerate(frames):
@@ -152,7 +152,7 @@ def _has_hands_of(one: ModelLabelled, other: ModelLabelled) -> bool:
 
 
 def _sketch_from_depth(tracker: Tracker, frame: Frame) -> tuple[U8, U8] | None:
-    """Skeletons stand in for strokes."""
+    """Return a frame with strokes made from the hands that depth finds, if it finds any."""
     depth_mm = frame.images["depth_mm"]
     result = tracker.process(Frame(None, depth_mm, frame.intrinsics, still=True))
     if not result.hands:

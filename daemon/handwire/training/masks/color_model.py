@@ -56,7 +56,7 @@ def train_color(
     base: ColorModel | None = None,
     progress: Progress = no_progress,
 ) -> ColorModel:
-    """The model keeps the mask network of `base`, and its forests too if they are a user's."""
+    """Train a model. It adapts the mask network of `base`, and keeps its forests if calibrated."""
     kept = base if base and base.is_calibrated else None
     room = trees.MAX_FORESTS - (len(kept.forests) if kept else 0)
     require(1 <= training.pool_size <= room, f"the pool size must be 1 to {room}")
@@ -114,7 +114,7 @@ def train_color(
 
 
 def fit_forest(examples: Sequence[Example], width: int, seed: int) -> Any:
-    """A scikit-learn forest from 8-bit Lab to the probability of skin."""
+    """Fit a scikit-learn forest that maps 8-bit Lab to the probability of skin."""
     random = np.random.default_rng(seed)
     quota = max(1, min(PIXELS_A_FOREST, PIXELS_A_SINGLE_FOREST // len(examples)))
     colors, targets = [], []
@@ -144,7 +144,7 @@ def _survey(example: Example, width: int) -> _Survey:
 
 
 def _spread(histograms: F32, count: int) -> list[int]:
-    """The most typical light, then each time the light least like any chosen."""
+    """Choose the most typical light, and then each time the one least like any chosen so far."""
     chosen = [int(np.linalg.norm(histograms - histograms.mean(axis=0), axis=1).argmin())]
     gaps = np.full(len(histograms), np.inf)
     while len(chosen) < min(count, len(histograms)):

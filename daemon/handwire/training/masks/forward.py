@@ -58,7 +58,7 @@ class ForwardPass:
 
 
 def _aligned(floats: int) -> F32:
-    """A vector that straddles two cache lines loads at half the speed."""
+    """Return an array that starts on a cache line, where vectors load twice as fast."""
     roomy = np.zeros(floats + LANES, np.float32)
     return roomy[-roomy.ctypes.data // 4 % LANES :][:floats]
 

@@ -32,7 +32,7 @@ _TILE = types.UniTuple(_LANES, TILE)
 def _elements(
     context: Any, builder: Any, kind: Any, array: Any, index: Any, apart: Any = None
 ) -> Any:
-    """A pointer to `array[index]`, or with `apart` a list of TILE, that far from each other."""
+    """Return a pointer to `array[index]`, or TILE pointers that are `apart` from each other."""
     first = builder.gep(context.make_array(kind)(context, builder, array).data, [index])
     if apart is None:
         return first
