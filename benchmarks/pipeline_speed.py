@@ -1,4 +1,4 @@
-"""Frames to results through the Python API on one core: beside MediaPipe, and by width."""
+"""Masks alone and depth, through the Python API on one core: beside MediaPipe, and by width."""
 
 import json
 import subprocess
@@ -13,7 +13,7 @@ import cv2
 import numpy as np
 from matplotlib.figure import Figure
 
-from common import FRESH, HD, data_folder, kitchen_video, on_cores, table
+from common import FRESH, data_folder, kitchen_video, on_cores, table
 from handwire import Frame, Tracker, open_source
 from handwire.bench.stages import time_stages
 from handwire.bench.timing import Timing, resized, time_pipeline
@@ -23,7 +23,8 @@ from handwire.models.store import shipped_model
 
 MEDIAPIPE = [Path(".venv-mediapipe/bin/python"), Path(__file__).with_name("mediapipe_peer.py")]
 KINECT_CAMERA = (363.9, 363.9, 255.4, 206.3)
-FRAMES_A_CLIP, ROUNDS = 15, 7
+FRAMES_A_CLIP, ROUNDS = 15, 5
+MASKS_ALONE = {"estimate": "masks", "view": "worn"}
 WIDTHS = (180, 320, 640, 960, 1280, 1920, 2560, 3840)
 
 
@@ -60,26 +61,14 @@ def jobs(video):
     kinect = open_source(data_folder() / "kinect", intrinsics=KINECT_CAMERA)
     two_hands = [replace(each, color=None) for each in open_source("generated-both:100").frames()]
     return [
-        ("Colour, 720p", {}, video),
-        ("Colour, 720p, one hand", {}, [without_right_half(frame) for frame in video]),
-        (
-            "Colour, 720p, EgoHands",
-            {},
-            list(open_source(data_folder() / "egohands/frames").frames()),
-        ),
-        ("Colour, 720p, calibrated", {"model": calibrated}, video),
-        ("Colour, 720p, `--method paper`", {"method": "paper"}, video),
+        ("Masks, 720p", MASKS_ALONE, video),
+        ("Masks, 720p, calibrated", {"model": calibrated, **MASKS_ALONE}, video),
+        ("Masks, 720p, `--method paper`", {"method": "paper"}, video),
         ("Depth, 320x240, one hand", {}, depth),
         ("Depth, 848x480, one hand", {}, [resized(frame, (848, 480)) for frame in depth]),
         ("Depth, 848x480, two hands", {}, [resized(frame, (848, 480)) for frame in two_hands]),
         ("Depth, 512x424, a whole person", {}, list(kinect.frames()) * 3),
     ]
-
-
-def without_right_half(frame):
-    bgr = frame.color.copy()
-    bgr[:, HD[0] // 2 :] = 60
-    return replace(frame, color=bgr)
 
 
 def timed(options, frames):
@@ -100,19 +89,19 @@ def beside_mediapipe(video):
     lite_ms = medians["MediaPipe lite, 720p"][2]
     rows = [(name, *each, lite_ms / each[2]) for name, each in medians.items()]
     table(["Pipeline", "p50 ms", "p99 ms", "CPU ms", "MediaPipe lite's time over it"], rows)
-    for name, _, frames in (work[0], work[5]):
-        with Tracker(backend="cpu") as tracker:
+    for name, options, frames in (work[0], work[3]):
+        with Tracker(backend="cpu", **options) as tracker:
             stages = [astuple(each) for each in time_stages(tracker, frames)]
         table([name, "ms", "Share", "Floor ms"], stages)
 
 
 def curve(video, picture):
     """The published method at each working width is the segmentation paper's curve."""
-    lines = {"Default method": [], "Published method, on every pixel": []}
+    lines = {"Mask network": [], "Published method, on every pixel": []}
     for width in WIDTHS:
         frames = [resized(frame, (width, width * 9 // 16)) for frame in video[:: 2 + width // 640]]
         for times, options in zip(
-            lines.values(), ({}, {"method": "paper", "width": width}), strict=True
+            lines.values(), (MASKS_ALONE, {"method": "paper", "width": width}), strict=True
         ):
             times.append(np.median([timed(options, frames).p50_ms for _ in range(5)]))
     table(["Width", *lines], zip(WIDTHS, *lines.values(), strict=True))

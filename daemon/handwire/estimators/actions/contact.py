@@ -50,7 +50,8 @@ def look_at(
     earlier: Sequence[Look],
 ) -> list[Look]:
     """Return a look for each hand. The network runs on new hands and on those that are due."""
-    looks, unclaimed, reach = [], list(earlier), SAME_HAND * bgr.shape[1]
+    looks: list[Look] = []
+    unclaimed, reach = list(earlier), SAME_HAND * bgr.shape[1]
     for hand in hands:
         centre = hand.best_part("left").centre
         last = min(unclaimed, key=lambda each: math.dist(each.centre, centre), default=None)
@@ -58,7 +59,10 @@ def look_at(
             last = Look(centre, 0.0, -math.inf)
         else:
             unclaimed.remove(last)
-        if (age_s := time_s - last.time_s) < LOOK_EVERY_S:
+        age_s = time_s - last.time_s
+        # Hands take turns, so that no frame is much slower than the rest.
+        is_taken = any(look.time_s == time_s for look in looks)
+        if age_s < LOOK_EVERY_S * (1.5 if is_taken else 1):
             looks.append(last._replace(centre=centre))
             continue
         # A crop and its mirror image err differently. A new hand gets both; later they alternate.
