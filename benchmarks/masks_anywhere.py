@@ -85,7 +85,7 @@ def hdr(transfer, bgr, labels):
     with tempfile.TemporaryDirectory() as folder:
         with av.open(f"{folder}/hdr.mkv", "w") as container:
             stream = container.add_stream("ffv1", 30, tags, width=frame.width, height=frame.height)
-            stream.pix_fmt = frame.format.name
+            stream.codec_context.pix_fmt = frame.format.name
             container.mux([*stream.encode(frame), *stream.encode()])
         [decoded] = open_source(f"{folder}/hdr.mkv").frames()
     return decoded.color, labels

@@ -14,6 +14,7 @@ LEVELS = np.linspace(0, 1, 256)[:, None]
 WOOD_BGR = np.array([0.3, 0.45, 0.65])
 SKIN_BGR = np.array([0.7, 0.88, 1.28])
 GREY_BGR = np.array([0.114, 0.587, 0.299])
+DARK_SKIN = 0.25  # the share of people who are given it, as the footage has few
 TEXTURE_SIDE = 384
 TEXTURES = 96
 FRACTION_BITS = 4
@@ -66,6 +67,13 @@ def any_colour(random: Generator) -> F64:
     return np.asarray(random.uniform(0.05, 1, 3) * random.uniform(0.45, 1))
 
 
+def cloth_colour(random: Generator) -> F64:
+    """Return the colour of a sleeve. A brown one would teach that dark forearms are sleeves."""
+    blue, green, red = colour = any_colour(random)
+    is_brown = 0.45 * red < green < 0.92 * red and blue < 1.15 * green
+    return colour[::-1] if is_brown else colour
+
+
 def skin_like_colour(random: Generator) -> F64:
     return np.asarray(WOOD_BGR ** random.uniform(0.6, 1.4) * random.uniform(0.4, 1.45))
 
@@ -88,8 +96,14 @@ def tinted(image: U8, gains: F64) -> U8:
     return np.asarray(cv2.transform(image, np.diag(gains)), np.uint8)
 
 
+def dark_skin_gains(random: Generator) -> F64:
+    return np.asarray(random.uniform(0.42, 0.75) * SKIN_BGR ** random.uniform(0, 0.45))
+
+
 def skin_gains(random: Generator) -> F64:
     """Return gains that turn one person's skin into another's."""
+    if random.random() < DARK_SKIN:
+        return dark_skin_gains(random)
     return np.asarray(np.exp(random.normal(-0.03, 0.28) + random.normal(0, 0.05, 3)))
 
 
@@ -99,6 +113,8 @@ def skin_in_light_of(bgr: U8, random: Generator) -> F64:
     light = (around / around.mean()) ** random.uniform(0, 0.5)
     level = math.sqrt(110 * around.mean()) * math.exp(random.normal(-0.12, 0.36))
     colour = level * light * SKIN_BGR ** random.uniform(0.4, 1.4)
+    if random.random() < DARK_SKIN:
+        colour *= dark_skin_gains(random)
     return np.asarray(colour * min(220 / colour.max(), 1) * np.exp(random.normal(0, 0.03, 3)))
 
 

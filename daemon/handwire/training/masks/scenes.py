@@ -33,7 +33,7 @@ WORN = {"kitchen": 0.44, "hot3d": 0.48, "holoassist": 0.08}
 FACING = {"hagrid": 0.5, "people": 0.25, "signing": 0.25}
 SCENERY = {"kitchen": 0.33, "hot3d": 0.17, "holoassist": 0.08, "hagrid": 0.3, "cmu": 0.12}
 ARMS = {"kitchen": 0.33, "hot3d": 0.33, "holoassist": 0.1, "hagrid": 0.1, "rendered": 0.14}
-REAL_FRAMES, FACING_FRAMES = 0.43, 0.12  # of scenes; in the rest, arms are pasted
+REAL_FRAMES, FACING_FRAMES = 0.5, 0.12  # of scenes; in the rest, arms are pasted
 CLOSE_UPS = 0.52  # of pasted scenes: a narrow lens, with large hands cut off by the edge
 CROSSED = 0.35  # of the other pasted scenes
 FROM_THE_SIDE = 0.3  # of arms that are not crossed
@@ -43,6 +43,7 @@ HINTED = 0.15
 NO_HINT = 128
 NEIGHBOURS = np.ones((3, 3), np.uint8)
 CIRCLE = np.array([rotation(turn)[0] for turn in np.linspace(0, math.tau, 32)])
+BLACK = np.zeros((256, 3), np.uint8)  # a palette
 HINT_BINS = [16, 48, 48]  # of 8-bit Y, Cr and Cb
 LIMB_ALONG = np.repeat(
     (ALONG_STEPS * (1 + (np.arange(LIMB_SIZE[1]) - WRIST[1]) / HAND_PIXELS)).clip(0, 255)[:, None],
@@ -121,6 +122,7 @@ class _Scene:
             if self._chance(0.1):
                 self._add_legs()
             blend(self.bgr, effects.tinted(hands, effects.skin_gains(random)), cover)
+        self._shade_forearm(cover, self.along)
         if self._chance(GLOVES):
             self.has_gloves = True
             glove = cover * (self.along < self._glove_end())
@@ -129,7 +131,7 @@ class _Scene:
             sleeve = cv2.dilate(
                 cover * (self.along > random.uniform(1, 1.8) * ALONG_STEPS), NEIGHBOURS
             )
-            self._cover_with(np.asarray(sleeve, np.uint8), any_colour(random))
+            self._cover_with(np.asarray(sleeve, np.uint8), effects.cloth_colour(random))
 
     def show_facing_people(self) -> None:
         random, shot = self._random, self._pick(self._materials.facing, FACING)
@@ -249,6 +251,13 @@ class _Scene:
             else:
                 effects.paint_thing(self.bgr, border * self._to_pixels, random)
 
+    def _shade_forearm(self, cover: U8, along: U8) -> None:
+        """Sometimes darken the arm towards the elbow, where the wearer's body shades it."""
+        if self._chance(0.3):
+            beyond_wrist = cv2.subtract(along, np.full_like(along, ALONG_STEPS))
+            dimming = cv2.multiply(beyond_wrist, cover, scale=self._random.uniform(0, 0.7) / 255)
+            paint(self.bgr, along, BLACK, np.asarray(dimming, np.uint8))
+
     def _glove_end(self) -> float:
         return 256 if self._chance(0.5) else self._random.uniform(1, 1.4) * ALONG_STEPS
 
@@ -344,7 +353,7 @@ class _Scene:
         random = self._random
         glove = any_colour(random) if self._chance(gloves) else None
         cuff = 1.3 * random.random() ** 2 if self._chance(sleeves) else random.uniform(1.5, 6)
-        gains, cloth = effects.skin_gains(random), any_colour(random)
+        gains, cloth = effects.skin_gains(random), effects.cloth_colour(random)
         if self._chance(self._other_skins):
             return _Look(effects.skin_in_light_of(self.bgr, random), gains, glove, cloth, cuff)
         return _Look(None, gains, glove, cloth, cuff)
@@ -369,10 +378,11 @@ class _Scene:
         cover = np.asarray(cv2.extractChannel(pixels, 3), np.uint8)
         shadow = np.roll(cv2.blur(cover, (9, 9)), random.integers(-4, 5, 2), (0, 1))
         dimming = np.asarray(cv2.convertScaleAbs(shadow, alpha=random.uniform(0, 0.4)), np.uint8)
-        paint(self.bgr, along, np.zeros((256, 3), np.uint8), dimming)
+        paint(self.bgr, along, BLACK, dimming)
         if skin is not None:
             gains = skin / (np.array(cv2.mean(pixels, cover)[:3]) + 1)
         blend(self.bgr, effects.tinted(pixels, np.append(gains, 1)), cover)
+        self._shade_forearm(cover, along)
         if glove is not None:
             effects.recolour(self.bgr, cover * (along < self._glove_end()), glove, random)
         elif self._chance(0.12):  # a watch or a bracelet
