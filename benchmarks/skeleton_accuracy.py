@@ -72,7 +72,7 @@ def grasp(model: str | None = None):
                         expected_mm.append(1000 * (hand.error or np.nan))
         errors_mm = np.nanmean(np.linalg.norm(misses_mm, axis=2), axis=1)
         found = 100 * np.sum(errors_mm < FOUND_WITHIN_MM) / len(lefts)
-        calibration = np.nansum(expected_mm) / np.sum(errors_mm[np.isfinite(expected_mm)])
+        calibration = np.nansum(expected_mm) / (np.sum(errors_mm[np.isfinite(expected_mm)]) or 1)
         scores = found, 100 * np.mean(lefts), extras, calibration if calibration > 0 else ""
         rows.append((name, *medians(np.array(misses_mm)), *scores))
 

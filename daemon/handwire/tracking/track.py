@@ -17,7 +17,8 @@ from handwire_kernels.arrays import F64
 # Distances without a unit are in frame widths.
 NEAR = 0.12
 NEAR_PER_S = 0.6  # a hand that has been out of sight may have gone farther
-LEAP_M, LEAP_M_PER_S = 0.06, 2.5  # the most that a hand comes nearer or goes farther
+LEAP_M, LEAP_M_PER_S = 0.06, 2.5  # the most that a hand moves between two sightings
+NOWHERE = [math.nan] * 3
 MAX_LEAD_S = 0.1  # how far ahead a velocity is believed
 SETTLING_S = 0.6
 CENTRE_TUNING = (70.0, 0.05)
@@ -48,7 +49,7 @@ class Track:
         self.trust = self._agreement(first) / 2  # in its side, 0 to 1
         self._centre = at_rest(np.array([first.best_part(side).centre]))
         self._velocity: Point = (0.0, 0.0)
-        self._depth_m = math.nan
+        self._position_m = NOWHERE
         self._joints: JointFilter | None = None
         self._skeleton = HandSkeleton(side)
 
@@ -61,15 +62,15 @@ class Track:
 
     def rules_out(self, found: Detection, width: int, time_s: float) -> bool:
         """Tell whether it is too far off to be this hand. A hidden one may come out anywhere."""
-        leap_m = abs(self._depth_of(found) - self._depth_m)
+        leap_m = math.dist(self._position_of(found), self._position_m)
         if leap_m > LEAP_M + LEAP_M_PER_S * (time_s - self.seen_s):
             return True
         return self.placed_s == self.seen_s and self.miss(found.place, width, time_s) > 3
 
-    def _depth_of(self, found: Detection) -> float:
-        """Return its first joint's depth, or NaN unless that comes from depth alone."""
+    def _position_of(self, found: Detection) -> list[float]:
+        """Return the middle of its joints, or NaN unless they come from depth alone."""
         pose = found.poses.get(self.side)
-        return float(pose.joints[0, 2]) if pose and pose.source == "depth" else math.nan
+        return pose.joints.mean(axis=0).tolist() if pose and pose.source == "depth" else NOWHERE
 
     def forget_joints(self) -> None:
         self._joints = None
@@ -82,7 +83,7 @@ class Track:
         self, found: Detection, width: int, time_s: float, camera: Intrinsics, smooth: bool
     ) -> TrackedHand:
         elapsed_s, self.seen_s = float(time_s - self.seen_s), time_s
-        self.place, self.placed_s, self._depth_m = found.place, time_s, self._depth_of(found)
+        self.place, self.placed_s, self._position_m = found.place, time_s, self._position_of(found)
         self.trust = min(max(self.trust + self._agreement(found) * elapsed_s / SETTLING_S, 0), 1)
 
         centre = found.best_part(self.side).centre
