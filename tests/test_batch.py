@@ -15,6 +15,7 @@ from pycocotools.coco import COCO
 from handwire import Tracker, open_source
 from handwire.bench.timing import resized
 from handwire.estimators.depth.model import PoseModel
+from handwire.exports.rows import FRAME_COLUMNS
 from handwire.models.store import shipped_model
 from helpers import eventually, free_port, json_lines, refusal, run, succeed, write_video
 
@@ -124,7 +125,11 @@ def test_a_frame_with_no_hand_keeps_its_row_and_odd_sizes_get_a_video(tmp_path):
     with (tmp_path / "dark.csv").open() as file:
         [row] = csv.DictReader(file)
     filled = {key: cell for key, cell in row.items() if cell}
-    assert filled == {"frame": "0", "time": "0.0", "source": "dark", "file": "dark.png"}
+    assert (
+        filled.items()
+        >= {"frame": "0", "time": "0.0", "source": "dark", "file": "dark.png"}.items()
+    )
+    assert filled.keys() <= {"frame", "time", *FRAME_COLUMNS}
     coco = json.loads((tmp_path / "dark.coco.json").read_text())
     assert (coco["images"][0]["file_name"], coco["annotations"]) == ("dark.png", [])
     assert json.loads((tmp_path / "dark.jsonl").read_text())["file"] == "dark.png"
