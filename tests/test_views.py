@@ -130,6 +130,14 @@ def test_a_chair_is_not_followed_as_a_hand_nor_an_upright_camera_told_to_turn(da
     assert "--rotate" not in caplog.text
 
 
+def test_a_faint_mask_far_from_the_edge_counts_only_once_the_camera_is_known_to_be_worn():
+    rug = hand(300, None, has_mask=True)
+    rug.mask.confidence = 0.85
+    assert (play(ViewJudge("auto"), 1, rug), play(ViewJudge("worn"), 1, rug)) == ([], [300])
+    rug.mask.reaches_edge = True
+    assert play(ViewJudge("auto"), 1, rug) == [300]
+
+
 def test_a_false_mask_on_a_webcam_does_not_hide_the_users_hands():
     judge = ViewJudge("auto")
     play(judge, 60, hand(300, None, has_mask=True))

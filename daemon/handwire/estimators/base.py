@@ -56,6 +56,7 @@ class Mask:
     leftness: float = 0.0  # log odds
     # Such a mask, and its side, mean nothing on a camera that faces people.
     assumes_wearer: bool = False
+    reaches_edge: bool = False  # of the frame
 
 
 @dataclass(slots=True)

@@ -22,6 +22,7 @@ SETTLED_LOSS_PER_S = 0.1
 SMOOTHING_S = 0.3
 COMPANY_S = 5.0  # for which a stranger is remembered
 RAISED = 0.5  # the sine of a hand's angle above the level
+SURE_MASK = 0.9  # its confidence
 SAME_HAND = 0.1  # of the frame's width, from one frame to the next
 
 
@@ -46,6 +47,8 @@ class ViewJudge:
 
     def choose(self, found: Sequence[Detection], width: int, elapsed_s: float) -> list[Detection]:
         """Return the hands to report, the likeliest first."""
+        if self.settled_view != "worn":
+            found = [each for each in found if not _is_stray(each)]
         odds = [self._smoothed(each, width, elapsed_s) for each in found]
         self._last = [(each.place, own) for each, own in zip(found, odds, strict=True)]
         self._weigh(found, odds, elapsed_s)
@@ -102,6 +105,14 @@ def _is_across_a_table(found: Sequence[Detection]) -> bool:
     return all(upness(pose.joints) < RAISED for pose in poses) and any(
         each.mask and not each.poses and each.mask.centre[1] > lowest for each in found
     )
+
+
+def _is_stray(found: Detection) -> bool:
+    """A mask with no joints and no arm to the frame's edge is as likely a rug or a cushion."""
+    mask = found.mask
+    if not mask or found.poses or not mask.assumes_wearer:
+        return False
+    return not mask.reaches_edge and mask.confidence < SURE_MASK
 
 
 def _is_judged(found: Detection) -> bool:

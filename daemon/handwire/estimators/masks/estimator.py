@@ -15,6 +15,7 @@ from handwire.estimators.masks.regions import (
     find_regions,
 )
 from handwire.frame import Frame
+from handwire_kernels.arrays import U8
 from handwire_kernels.backend import Backend
 from handwire_kernels.mask_layout import CELLS_ACROSS, CELLS_DOWN, MaskMaps, words_in
 from handwire_kernels.network_layout import Network
@@ -65,6 +66,11 @@ class MaskEstimator(Estimator):
                     contours,
                     region.leftness,
                     self._assumes_wearer,
+                    _reaches_edge(found.owners, owner),
                 )
                 detections.append(Detection(place, mask))
         return Findings(detections, found)
+
+
+def _reaches_edge(owners: U8, owner: int) -> bool:
+    return any(owner in edge.tobytes() for edge in (owners[-1], owners[:, 0], owners[:, -1]))
