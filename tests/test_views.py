@@ -138,6 +138,12 @@ def test_a_faint_mask_far_from_the_edge_counts_only_once_the_camera_is_known_to_
     assert play(ViewJudge("auto"), 1, rug) == [300]
 
 
+def test_hands_that_could_be_anyones_and_have_no_mask_mean_a_facing_camera():
+    judge = ViewJudge("auto")
+    play(judge, 1, hand(100, 0.8), hand(500, -0.8))
+    assert judge.view == "facing"
+
+
 def test_a_false_mask_on_a_webcam_does_not_hide_the_users_hands():
     judge = ViewJudge("auto")
     play(judge, 60, hand(300, None, has_mask=True))

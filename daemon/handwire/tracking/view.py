@@ -10,6 +10,7 @@ from handwire.support.choices import View
 
 # All in log odds.
 MASK_SUPPORT = 4.0  # for a hand that the mask network also takes for the wearer's
+NO_MASK_DOUBT = 1.5  # hands raised before a webcam can lie much as a wearer's do
 LONE_MASK = 1.0  # the most that a mask with no joints can say: a face can give one
 STRANGER = -4.5  # below this, a hand before a worn camera is someone else's
 # In company, a hand with no mask needs this much: a stranger's hand can be misread as a wearer's.
@@ -83,7 +84,9 @@ class ViewJudge:
 
     def _weigh(self, found: Sequence[Detection], odds: list[float], elapsed_s: float) -> None:
         # Hands with joints have the say, if there are any.
-        judged = [own for each, own in zip(found, odds, strict=True) if _is_judged(each)]
+        doubt = NO_MASK_DOUBT * (self.settled_view == "auto")
+        pairs = zip(found, odds, strict=True)
+        judged = [own - doubt * (not each.mask) for each, own in pairs if _is_judged(each)]
         if not odds:
             return
         best = max(judged or odds)

@@ -129,7 +129,8 @@ class JointEstimator:
             self._try_proposals(frame)
         has_help = frame.hands and frame.proposals  # masks would show another hand at once
         if step % (2 * SEARCH_EVERY if has_help else SEARCH_EVERY) == 0:
-            is_fine = is_small and step % (2 * SEARCH_EVERY) == 0
+            is_unknown = previous.hand_pixels == math.inf
+            is_fine = step % (2 * SEARCH_EVERY) == 0 if is_small else is_unknown and not step
             self._search(frame, whole, DETECTOR_AREA if is_fine else QUICK_AREA, 0)
         elif step == 1 and frame.hands:
             self._search_near(frame, frame.hands[turn % len(frame.hands)])
