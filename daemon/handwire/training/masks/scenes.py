@@ -85,14 +85,18 @@ def compose(materials: Materials, random: Generator) -> tuple[U8, U8]:
 
 def compose_elsewhere(materials: Materials, random: Generator) -> tuple[U8, U8]:
     """Return a picture of pasted arms, often with feet, in unchanged light; and its truth."""
-    scene = _Scene(materials, random, other_skins=0)
+    scene = _Scene(materials, random, is_for_one_user=True)
     scene.show_pasted_arms(legs=0.9, gloves=0)
     return scene.bgr, np.dstack([scene.left, scene.right, scene.along])
 
 
 class _Scene:
-    def __init__(self, materials: Materials, random: Generator, other_skins: float = 0.75) -> None:
-        self._materials, self._random, self._other_skins = materials, random, other_skins
+    def __init__(
+        self, materials: Materials, random: Generator, is_for_one_user: bool = False
+    ) -> None:
+        self._materials, self._random = materials, random
+        # A user's scenes keep their skin, and add no forearm that their labels leave out.
+        self._other_skins, self._hidden_arms = (0, 1) if is_for_one_user else (0.75, 0.3)
         self._aspect = ASPECTS[random.integers(len(ASPECTS))]
         self._size = np.array([self._aspect, 1]) / math.sqrt(self._aspect)
         self._to_pixels = (INPUT_WIDTH, INPUT_HEIGHT) / self._size
@@ -391,7 +395,7 @@ class _Scene:
             effects.recolour(self.bgr, band, any_colour(random), random)
         self._hide(cover)
         cv2.copyTo(along, cover, self.along)
-        if cuff > limb.reach + 1 and self._chance(0.3):  # hide what is made up
+        if cuff > limb.reach + 1 and self._chance(self._hidden_arms):  # hide what is made up
             cuff = max(limb.reach, 0)
         sleeve = cover * (along > min((1 + cuff) * ALONG_STEPS, 255))
         if sleeve.any():
