@@ -123,7 +123,7 @@ def test_a_hung_worker_ends_the_service(start, endpoint, tmp_path):
 @pytest.mark.cuda
 @pytest.mark.parametrize("backend_name", ["auto", "cuda"])
 def test_a_cuda_error(start, endpoint, backend_name, stand_in):
-    fault = "os.environ.update(CUDA_ON_CPU_FAULT='mark_seeds:1')"
+    fault = "os.environ.update(CUDA_ON_CPU_FAULT='estimate_poses:1')"
     service = start(
         *("serve", "generated-depth:4", "--bind", endpoint, "--backend", backend_name),
         *("--every-frame", "--wait-for", 1),
