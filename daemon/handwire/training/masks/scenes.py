@@ -96,7 +96,8 @@ class _Scene:
     ) -> None:
         self._materials, self._random = materials, random
         # A user's scenes keep their skin, and add no forearm that their labels leave out.
-        self._other_skins, self._hidden_arms = (0, 1) if is_for_one_user else (0.75, 0.3)
+        self._other_skins = 0.0 if is_for_one_user else 0.75
+        self._hidden_arms = 1.0 if is_for_one_user else 0.3
         self._aspect = ASPECTS[random.integers(len(ASPECTS))]
         self._size = np.array([self._aspect, 1]) / math.sqrt(self._aspect)
         self._to_pixels = (INPUT_WIDTH, INPUT_HEIGHT) / self._size
