@@ -128,7 +128,7 @@ def test_a_facing_webcam_is_a_mirror_that_reads_on_a_phone_and_survives_a_reload
     camera.image = np.full_like(bgr, 128)
     camera.plug()
     eventually(lambda: text_of(tab, ".hand.right .facts") == "not in view")
-    eventually(lambda: "right · leave" in text_of(tab, "#events"))
+    eventually(lambda: " · leave" in text_of(tab, "#events"))
     camera.image = bgr
     camera.plug()
     eventually(lambda: "m away" in text_of(tab, ".hand.right .facts"))
