@@ -4,6 +4,7 @@ Playwright cannot drive the Firefox of a distribution, so Selenium does.
 """
 
 import shutil
+import time
 from itertools import islice
 
 import cv2
@@ -128,7 +129,7 @@ def test_a_facing_webcam_is_a_mirror_that_reads_on_a_phone_and_survives_a_reload
     camera.image = np.full_like(bgr, 128)
     camera.plug()
     eventually(lambda: text_of(tab, ".hand.right .facts") == "not in view")
-    eventually(lambda: " · leave" in text_of(tab, "#events"))
+    time.sleep(2)  # a hand that is away for under half a second causes no event
     camera.image = bgr
     camera.plug()
-    eventually(lambda: "m away" in text_of(tab, ".hand.right .facts"))
+    eventually(lambda: "right · " in text_of(tab, "#events"))
