@@ -171,11 +171,12 @@ def test_rerun_gets_each_frames_joints_and_no_hand_that_has_gone(lines, tmp_path
     monkeypatch.setattr("handwire.exports.rerun.GROUP_FRAMES", 2)
     path = exported(written(lines, tmp_path), "rerun", open_source(SOURCE).frames)
     cells = {
-        (str(each.entity_path), name, row["frame"]): cell
+        (str(each.entity_path), name, frame): cell
         for each in chunk.RrdReader(path).stream()
         if not each.is_static
-        for row in each.to_record_batch().to_pylist()
-        for name, cell in row.items()
+        for batch in [each.to_record_batch()]
+        for name in set(batch.column_names) - {"time"}  # Python has no type for nanoseconds
+        for frame, cell in zip(batch["frame"].to_pylist(), batch[name].to_pylist(), strict=True)
         if cell is not None
     }
     for line in lines:
