@@ -1,4 +1,5 @@
 from dataclasses import replace
+from functools import partial
 
 import cv2
 import numpy as np
@@ -80,6 +81,30 @@ def test_a_hand_is_followed_as_it_moves_and_turns_and_then_lost(estimator):
         assert hand.follows == 0
         assert separation(hand.keypoints, keypoints) < 0.1
     assert not estimator.estimate(WALL, estimate).hands
+
+
+def test_a_hand_that_was_plain_is_kept_through_a_blur_that_would_not_start_one(model):
+    estimator = JointEstimator(model, CpuBackend(), min_confidence=0.9)
+    sharp, _, _ = rendered_hand()
+    blurs = (cv2.blur(sharp, (width, 3)) for width in range(5, 100, 2))
+    blurred = next(each for each in blurs if not estimator.estimate(each, starts_video=True).hands)
+    (hand,) = estimator.estimate(blurred, estimator.estimate(sharp, starts_video=True)).hands
+    assert hand.follows == 0
+
+
+def test_a_mask_with_no_hand_in_it_is_not_read_again_at_every_turn(model, monkeypatch):
+    estimator, read = JointEstimator(model, CpuBackend()), []
+    monkeypatch.setattr(estimator, "_read", partial(spy, estimator._read, read))
+    arm = Proposal((300, 300), [np.array([[280, 280], [320, 280], [320, 479], [280, 479]], "i4")])
+    estimate = None
+    for _ in range(24):
+        estimate = estimator.estimate(WALL, estimate, proposals=[arm], starts_video=True)
+    assert sum(len(crops) for _, *crops in read) == 2
+
+
+def spy(function, calls, *arguments):
+    calls.append(arguments)
+    return function(*arguments)
 
 
 def test_two_tracks_on_one_hand_become_one(estimator):

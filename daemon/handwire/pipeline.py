@@ -9,6 +9,7 @@ from handwire.analysis.describe import describe
 from handwire.analysis.events import EventDetector
 from handwire.estimators.base import Detection, Estimator, Hints, Options, Scene
 from handwire.estimators.framing import Framing
+from handwire.estimators.motion import MotionWatch
 from handwire.estimators.panel import Panel
 from handwire.estimators.table import Row
 from handwire.frame import Frame, Intrinsics
@@ -35,6 +36,7 @@ class Pipeline:
         self.events = EventDetector()
         self._judge = ViewJudge(options.view)
         self._rotation_hint = RotationHint(options.rotate, is_rehearsal or options.view == "facing")
+        self._motion_watch = MotionWatch()
         self._framing: Framing | None = None
         self._start_afresh()
 
@@ -65,14 +67,12 @@ class Pipeline:
         estimators = panel.estimators_for(frames[0])
         pictures = list(map(framing.upright, frames))
         # Those that are due now and next are likely to be due for the whole batch.
-        scenes = (
-            [self._scene, replace(self._scene, frames=self._scene.frames + 1)]
+        scenes = self._scene, replace(self._scene, frames=self._scene.frames + 1)
+        ahead = (
+            [row for row, each in estimators.items() if all(map(each.is_due, scenes))]
             if len(frames) > 1
             else []
         )
-        ahead = [
-            row for row, each in estimators.items() if scenes and all(map(each.is_due, scenes))
-        ]
         scans = [estimators[row].scan(pictures) for row in ahead]
         for frame, picture, *scanned in zip(frames, pictures, *scans, strict=True):
             if frame.still:
@@ -101,6 +101,9 @@ class Pipeline:
             hands, self._memories[row] = estimator.detect(picture, scan, own)
             return hands
 
+        if picture.color is not None:
+            motion = self._motion_watch.changed(picture.color, self._scene.empty_frames)
+            self._scene = replace(self._scene, motion=motion)
         due = [row for row, each in estimators.items() if each.is_due(self._scene)]
         found: list[Detection] = []
         for row in due:

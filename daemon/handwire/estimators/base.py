@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, fields
 from typing import Any, Literal, NamedTuple, get_args, get_origin
 
 from handwire.errors import require
+from handwire.estimators.motion import EVERYWHERE, Motion
 from handwire.frame import Frame, Intrinsics
 from handwire.result import Side
 from handwire.support.choices import MAX_HANDS, Estimate, Method, Quality, Rotation, View
@@ -13,6 +14,7 @@ from handwire_kernels.arrays import F64, I32
 Point = tuple[float, float]  # pixels
 
 IDLE_AFTER = 10  # frames
+SEARCH_EVERY = 3  # frames, for hands that are not being followed
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -107,6 +109,7 @@ class Scene:
     hands: int = 0  # in the last frame
     strangers: int = 0  # other people's hands in the last frame, which were left out
     empty_frames: int = 0  # in a row with no hand, and close together in time
+    motion: Motion = EVERYWHERE  # where a hand can have come into an empty view
 
     @property
     def is_idle(self) -> bool:

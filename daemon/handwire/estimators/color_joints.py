@@ -44,6 +44,7 @@ class ColorJointEstimator(Estimator):
             [Proposal(mask.centre, mask.contours) for mask in masks],
             max_hands=self._options.max_hands + spare,
             starts_video=not frame.still,
+            motion=hints.scene.motion,
         )
         hands = sorted(estimate.hands, key=lambda hand: -hand.odds)
         return Findings([_detection(hand, frame) for hand in hands], estimate)

@@ -17,7 +17,7 @@ from handwire_kernels.network_layout import Network, Shape
 # ONNX Runtime reports its use to Microsoft unless this is set before it loads.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
-KEPT_SIZES = 4  # each input size has its own session, which takes milliseconds to start
+KEPT_SIZES = 8  # each input size has its own session, which takes milliseconds to start
 
 
 class OnnxKernel:

@@ -8,7 +8,15 @@ from typing import NamedTuple
 import numpy as np
 
 from handwire.estimators.anatomy import MEDIAPIPE_JOINTS
-from handwire.estimators.base import Detection, Estimator, Findings, Hints, Options, Pose
+from handwire.estimators.base import (
+    SEARCH_EVERY,
+    Detection,
+    Estimator,
+    Findings,
+    Hints,
+    Options,
+    Pose,
+)
 from handwire.estimators.depth import views as geometry
 from handwire.estimators.depth.detection import detect
 from handwire.estimators.depth.following import Expected, follow
@@ -29,7 +37,6 @@ from handwire_kernels.arrays import U16
 from handwire_kernels.backend import Backend
 from handwire_kernels.pose_layout import Camera
 
-SEARCH_EVERY = 3  # frames, while every hand is surely followed
 HALF_CONFIDENCE_MM = 20.0  # the judged error at which confidence is 0.5
 MAX_ERROR_MM = 120.0
 COLOURS_HAND_MM = 80.0  # a skeleton this near to one from colour is of the same hand

@@ -113,6 +113,13 @@ def crop_around(keypoints: F64) -> Crop:
     return Crop(centre.real, centre.imag, max(CROP_OVER_HAND * max(width, height), 1.0), angle)
 
 
+def misfit(used: Crop, fitting: Crop) -> float:
+    """Return roughly how far a hand is from its usual place in the `used` crop, in crop sizes."""
+    shift = math.hypot(used.x - fitting.x, used.y - fitting.y) / fitting.size
+    turn = math.remainder(used.angle - fitting.angle, math.tau)
+    return math.hypot(shift, 0.5 * math.log(used.size / fitting.size), 0.25 * turn)
+
+
 def extent(keypoints: F64) -> float:
     """Return the longer side of the keypoints' box."""
     xs, ys = keypoints.T.tolist()[:2]

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from handwire.estimators.joints.crops import Crop, crop_around, extent, separation
+from handwire.estimators.base import SEARCH_EVERY
+from handwire.estimators.joints.crops import Crop, crop_around, extent, misfit, separation
 from handwire.estimators.joints.landmarks import Landmarks, average, read_crops
 from handwire.estimators.joints.lifting import lift
 from handwire.estimators.joints.model import JointModel
@@ -17,18 +18,19 @@ from handwire.estimators.joints.search import (
     Proposal,
     Window,
     are_small,
+    around_motion,
+    is_stirred,
     search_levels,
 )
-from handwire.estimators.joints.sightings import JointHand, Sightings
+from handwire.estimators.joints.sightings import JointHand, Rejection, Sightings
+from handwire.estimators.motion import EVERYWHERE, Motion
 from handwire.frame import Intrinsics
 from handwire.support.camera import usual_intrinsics
 from handwire.support.choices import Quality
 from handwire_kernels.arrays import U8
 from handwire_kernels.backend import Backend
 
-# In frames, while hands are fewer than the maximum.
-SEARCH_EVERY = 3
-LOOK_CLOSER_EVERY = 12
+LOOK_CLOSER_EVERY = 12  # frames, while hands are fewer than the maximum
 # A false hand would be followed for ever, so one that is less than plain is checked now and then.
 CHECK_EVERY, PLAIN_PRESENCE, MAX_FAILED_CHECKS = 3, 5.5, 3
 NEAR_OVER_CROP, NEAR_PIXELS = 1.6, 128
@@ -40,11 +42,16 @@ TILE_DOUBT = 0.5  # tiles give the detector many more chances to be wrong
 PROPOSAL_DOUBT = 1.0
 TURN = 0.3  # radians, of a second look
 USUAL_DISAGREEMENT, DISAGREEMENT_WEIGHT = 0.05, 20.0  # as a `separation` of the two looks
-LOYALTY, MAX_PAST = 0.4, 4.0
+# A hand that was plain to see keeps some credit, which carries it through blur and bad light.
+LOYALTY, MAX_CREDIT, MIN_CREDIT = 0.6, 2.5, 0.5
+FADING, FADING_IF_HIDDEN = 0.92, 0.99  # of credit, a frame
+BESIDE = 0.36  # crop sizes between hands that touch
+REJECTED_FRAMES = 11
+SECOND_LOOK_GAIN = 2.5  # the most that a fitting crop usually adds to presence
 HOPELESS = -2.0  # presence at which a second look is not worth its time
 MIN_HAND_PIXELS = 10
 MIN_JOINTS_IN_VIEW = 4
-# For `_misfit`. A crop that stays put adds no jitter, and one that is far off is read again.
+# For `misfit`. A crop that stays put adds no jitter, and one that is far off is read again.
 STILL_CROP, POOR_CROP = 0.03, 0.2
 LEAD = np.full(21, 0.6 / 21)  # a crop moves on by this share of the keypoints' last mean step
 
@@ -54,6 +61,8 @@ class JointEstimate:
     hands: list[JointHand]  # followed hands first. One that none `follows` has been lost
     frames: int = 0  # since the first estimate of the run; it paces the search for more hands
     hand_pixels: float = math.inf  # the extent of the smallest hand, when any was last seen
+    lost: Sequence[JointHand] = ()
+    rejected: Sequence[Rejection] = ()
 
 
 class JointEstimator:
@@ -81,21 +90,21 @@ class JointEstimator:
         proposals: Sequence[Proposal] = (),
         max_hands: int = 2,
         starts_video: bool = False,
+        motion: Motion = EVERYWHERE,
     ) -> JointEstimate:
         """Return the hands in a frame. With no `previous` it looks harder, above all in a still."""
         height, width = bgr.shape[:2]
         intrinsics = intrinsics or usual_intrinsics(width, height)
-        frame = Sightings(
-            bgr, intrinsics, proposals, max_hands, not (previous or starts_video), hands=[]
-        )
+        is_still, index = not (previous or starts_video), previous.frames + 1 if previous else 0
+        frame = Sightings(bgr, intrinsics, proposals, max_hands, is_still, index)
         if previous:
             self._go_on(frame, previous)
+            self._look_around(frame, previous.hand_pixels, motion)
         else:
             self._start(frame)
-            previous = JointEstimate([], -1)
         extents = (extent(hand.keypoints) for hand in frame.hands)
-        hand_pixels = min(extents, default=previous.hand_pixels)
-        return JointEstimate(frame.hands, previous.frames + 1, hand_pixels)
+        hand_pixels = min(extents, default=previous.hand_pixels if previous else math.inf)
+        return JointEstimate(frame.hands, index, hand_pixels, frame.lost, frame.rejected)
 
     def _start(self, frame: Sightings) -> None:
         levels = search_levels(*frame.size)
@@ -119,24 +128,39 @@ class JointEstimator:
             return
         followed = {hand.follows for hand in frame.hands}
         lost = [hand for place, hand in enumerate(previous.hands) if place not in followed]
+        frame.lost.extend(
+            replace(hand, credit=hand.credit * (FADING_IF_HIDDEN if frame.hider(hand) else FADING))
+            for hand in (*lost, *previous.lost)
+            if hand.credit > MIN_CREDIT and hand.follows is not None and not hand.failed_checks
+        )
+        frame.rejected.extend(
+            each for each in previous.rejected if frame.index - each.frame <= REJECTED_FRAMES
+        )
         for hand in lost:
             self._search_near(frame, hand)
-        # The kinds of search take turns, so that no frame is much slower than the rest.
-        turn, step = divmod(previous.frames + 1, LOOK_CLOSER_EVERY)
-        whole, *finer = search_levels(*frame.size)
-        is_small = are_small(previous.hand_pixels, *frame.size)
-        if lost or step % SEARCH_EVERY == 2:
+        if lost or frame.index % SEARCH_EVERY == SEARCH_EVERY - 1:
             self._try_proposals(frame)
+            self._try_hidden(frame)
+
+    def _look_around(self, frame: Sightings, hand_pixels: float, motion: Motion) -> None:
+        """The kinds of search take turns, so that no frame is much slower than the rest."""
+        if frame.is_full or motion.is_empty:
+            return
+        turn, step = divmod(frame.index, LOOK_CLOSER_EVERY)
+        is_small = are_small(hand_pixels, *frame.size)
         has_help = frame.hands and frame.proposals  # masks would show another hand at once
+        tiles = [window for windows in search_levels(*frame.size)[1:] for window in windows]
         if step % (2 * SEARCH_EVERY if has_help else SEARCH_EVERY) == 0:
-            is_unknown = previous.hand_pixels == math.inf
+            is_unknown = hand_pixels == math.inf
             is_fine = step % (2 * SEARCH_EVERY) == 0 if is_small else is_unknown and not step
-            self._search(frame, whole, DETECTOR_AREA if is_fine else QUICK_AREA, 0)
+            window, share = around_motion(motion, *frame.size)
+            self._search(frame, [window], round(share * (DETECTOR_AREA if is_fine else QUICK_AREA)))
         elif step == 1 and frame.hands:
             self._search_near(frame, frame.hands[turn % len(frame.hands)])
-        elif step == 7 and finer and (is_small or not frame.hands):
-            tiles = [window for windows in finer for window in windows]
-            self._search(frame, [tiles[turn % len(tiles)]], DETECTOR_AREA, TILE_DOUBT)
+        elif step == 7 and tiles and (is_small or not frame.hands):
+            tile = tiles[turn % len(tiles)]
+            if is_stirred(tile, motion, *frame.size):
+                self._search(frame, [tile], DETECTOR_AREA, TILE_DOUBT)
 
     def _is_confirmed(self, frame: Sightings, hand: JointHand, seen: Landmarks) -> bool:
         if seen.presence > PLAIN_PRESENCE or frame.is_proposed(hand.next_crop):
@@ -148,17 +172,15 @@ class JointEstimator:
         self, frame: Sightings, hand: JointHand, seen: Landmarks, place: int, failures: int
     ) -> None:
         crop, fitting = hand.next_crop, crop_around(seen.points)
-        if seen.presence > HOPELESS and _misfit(crop, fitting) > POOR_CROP:
+        if seen.presence > HOPELESS and misfit(crop, fitting) > POOR_CROP:
             [seen] = self._read(frame, fitting)
             crop, fitting = fitting, crop_around(seen.points)
-        if _misfit(crop, fitting) > STILL_CROP:
+        if misfit(crop, fitting) > STILL_CROP:
             x, y = (LEAD @ (seen.points[:, :2] - hand.keypoints)).tolist()
             crop = Crop(fitting.x + x, fitting.y + y, fitting.size, fitting.angle)
-        self._add(
-            frame, seen, seen.presence + LOYALTY * min(hand.odds, MAX_PAST), crop, place, failures
-        )
+        self._add(frame, seen, seen.presence, hand.credit, crop, place, failures)
 
-    def _search(self, frame: Sightings, windows: list[Window], area: int, doubt: float) -> None:
+    def _search(self, frame: Sightings, windows: list[Window], area: int, doubt: float = 0) -> None:
         if frame.is_full:
             return
         palms = [
@@ -168,9 +190,7 @@ class JointEstimator:
                 self._detector, frame.bgr[top:bottom, left:right], area, MIN_PALM + doubt
             )
         ]
-        # A hand that overlaps a known one is left to `_search_near`, except in a still.
-        apart = [each for each in palms if not frame.covers((each.crop.x, each.crop.y))]
-        self._try_palms(frame, palms if frame.is_still else apart)
+        self._try_palms(frame, palms)
 
     def _search_near(self, frame: Sightings, hand: JointHand) -> None:
         """Look closely for a hand that has just been lost, or for one that touches this one."""
@@ -191,12 +211,27 @@ class JointEstimator:
             if not frame.is_full and not frame.covers(proposal.centre):
                 self._try(frame, proposal.crop, PROPOSAL_DOUBT)
 
+    def _try_hidden(self, frame: Sightings) -> None:
+        """The detector takes hands that touch for one, so look where the other would come out."""
+        for hand in frame.lost:
+            if hider := frame.hider(hand):
+                at, was = hider.next_crop, hand.next_crop
+                scale = BESIDE * at.size / (math.hypot(was.x - at.x, was.y - at.y) + 1e-6)
+                x, y = at.x + scale * (was.x - at.x), at.y + scale * (was.y - at.y)
+                self._try(frame, Crop(x, y, at.size, was.angle), PROPOSAL_DOUBT)
+                return
+
     def _try(self, frame: Sightings, crop: Crop, doubt: float) -> None:
         """Add the hand in a rough crop, if there is one and it is new."""
-        if frame.is_full or frame.explains(crop):
+        if frame.is_full or frame.explains(crop) or frame.was_rejected(crop, doubt):
             return
         [first] = self._read(frame, crop)
         if first.presence < HOPELESS or frame.has(first):
+            frame.rejected.append(Rejection(crop, doubt, frame.index))
+            return
+        credit = 0 if frame.is_still else frame.credit_for(first)
+        needed = self._min_odds + PRESENCE_BIAS + doubt - credit
+        if first.presence + SECOND_LOOK_GAIN < needed and not frame.is_still:
             return
         crop = crop_around(first.points)
         if frame.is_still:  # a mistake costs one picture here, and in video it would be followed
@@ -204,11 +239,11 @@ class JointEstimator:
             presence = seen.presence
         else:
             [look] = self._read(frame, crop)
-            if look.presence - doubt - PRESENCE_BIAS < self._min_odds:
+            if look.presence < needed:
                 return
             [turned] = self._read(frame, _turned(crop))
             seen, presence = average([look, turned]), _joint_presence(look, turned)
-        self._add(frame, seen, presence - doubt, crop_around(seen.points), None)
+        self._add(frame, seen, presence - doubt, credit, crop_around(seen.points), None)
 
     def _read(self, frame: Sightings, *crops: Crop) -> list[Landmarks]:
         facing = [crop.facing(frame.intrinsics) for crop in crops]
@@ -218,12 +253,13 @@ class JointEstimator:
         self,
         frame: Sightings,
         seen: Landmarks,
-        odds: float,
+        presence: float,
+        credit: float,
         crop: Crop,
         follows: int | None,
         failures: int = 0,
     ) -> None:
-        keypoints, odds = seen.points[:, :2], odds - PRESENCE_BIAS
+        keypoints, odds = seen.points[:, :2], presence + credit - PRESENCE_BIAS
         width, height = frame.size
         in_view = sum(0 <= x < width and 0 <= y < height for x, y in keypoints.tolist())
         if (
@@ -234,8 +270,10 @@ class JointEstimator:
             and not frame.has(seen)
         ):
             joints = lift(seen, frame.intrinsics)
-            hand = JointHand(keypoints, joints, odds, seen.leftness, follows, crop, failures)
-            frame.hands.append(hand)
+            credit = max(FADING * credit, min(LOYALTY * (presence - PRESENCE_BIAS), MAX_CREDIT))
+            frame.hands.append(
+                JointHand(keypoints, joints, odds, seen.leftness, follows, crop, failures, credit)
+            )
 
 
 def _turned(crop: Crop) -> Crop:
@@ -246,10 +284,3 @@ def _joint_presence(look: Landmarks, turned: Landmarks) -> float:
     """Return the log odds of a hand from two looks. On a false hand, they tend to disagree."""
     disagreement = max(separation(look.points, turned.points) - USUAL_DISAGREEMENT, 0)
     return min(look.presence, turned.presence) - DISAGREEMENT_WEIGHT * disagreement
-
-
-def _misfit(used: Crop, fitting: Crop) -> float:
-    """Return roughly how far the hand is from its usual place in a crop, in crop sizes."""
-    shift = math.hypot(used.x - fitting.x, used.y - fitting.y) / fitting.size
-    turn = math.remainder(used.angle - fitting.angle, math.tau)
-    return math.hypot(shift, 0.5 * math.log(used.size / fitting.size), 0.25 * turn)

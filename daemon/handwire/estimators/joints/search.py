@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 
 from handwire.estimators.joints.crops import Crop, angle_of
+from handwire.estimators.motion import Motion
 from handwire_kernels.arrays import I32
 
 DETECTOR_AREA = 200**2  # pixels
@@ -44,6 +45,27 @@ class Proposal:
 def are_small(hand_pixels: float, width: int, height: int) -> bool:
     """Tell whether a quick search of the whole frame could miss hands of this size."""
     return hand_pixels * math.sqrt(QUICK_AREA / (width * height)) < CLEAR_HAND
+
+
+def around_motion(motion: Motion, width: int, height: int) -> tuple[Window, float]:
+    """Return a window that holds all the motion, and its share of the frame.
+
+    It is the whole frame or the largest square, since each other size would have to be compiled.
+    """
+    side = min(width, height)
+    across, down = (motion.right - motion.left) * width, (motion.bottom - motion.top) * height
+    if (across if width > height else down) > side:
+        return (0, 0, width, height), 1.0
+    left = min(max(round(motion.left * width + (across - side) / 2), 0), width - side)
+    top = min(max(round(motion.top * height + (down - side) / 2), 0), height - side)
+    return (left, top, left + side, top + side), side**2 / (width * height)
+
+
+def is_stirred(window: Window, motion: Motion, width: int, height: int) -> bool:
+    """Tell whether any of the motion lies in the window."""
+    left, top, right, bottom = window
+    is_level = top < motion.bottom * height and motion.top * height < bottom
+    return is_level and left < motion.right * width and motion.left * width < right
 
 
 @lru_cache(4)

@@ -4,7 +4,16 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from handwire.estimators.base import Detection, Estimator, Findings, Hints, Mask, Options, Scene
+from handwire.estimators.base import (
+    SEARCH_EVERY,
+    Detection,
+    Estimator,
+    Findings,
+    Hints,
+    Mask,
+    Options,
+    Scene,
+)
 from handwire.estimators.forests.segmenter import forest_pool
 from handwire.estimators.masks.model import ColorModel
 from handwire.estimators.masks.outlines import outlines
@@ -21,7 +30,6 @@ from handwire_kernels.mask_layout import CELLS_ACROSS, CELLS_DOWN, MaskMaps, wor
 from handwire_kernels.network_layout import Network
 
 MIN_PIECE_CELLS = 2  # smaller pieces and holes are noise
-SEARCH_EVERY = 3  # frames, when masks serve only to find hands, for the joints or in an empty view
 
 
 class MaskEstimator(Estimator):
@@ -40,6 +48,10 @@ class MaskEstimator(Estimator):
     def is_due(self, scene: Scene) -> bool:
         if scene.view == "facing" and self._assumes_wearer:
             return False
+        # A wearer's arm comes in over an edge, and a worn camera moves.
+        if scene.motion.is_empty or (scene.view == "auto" and not scene.motion.reaches_edge):
+            return False
+        # Masks that serve only to find hands, for the joints or in an empty view, take turns.
         is_turn = scene.frames % SEARCH_EVERY == SEARCH_EVERY - 1 or not scene.frames
         if self._options.estimate != "joints":
             return is_turn or not scene.is_idle

@@ -133,10 +133,10 @@ def _relit(image: Array, random: np.random.Generator) -> Array:
 
 def _blurred(image: Array, hand_pixels: float, random: np.random.Generator) -> Array:
     """Lower the resolution, or smear the picture as a moving hand does."""
-    if random.random() < 0.5:
+    if random.random() < 0.45:
         scale = float(np.clip(random.uniform(24, 90) / hand_pixels, 0.15, 1))
         return cv2.resize(cv2.resize(image, None, fx=scale, fy=scale), image.shape[1::-1])
-    reach = int(np.clip(hand_pixels * random.uniform(0.01, 0.055), 1, 5))
+    reach = int(np.clip(hand_pixels * 0.012 * 10 ** random.random(), 1, 14))
     streak = np.zeros((2 * reach + 1,) * 2, np.float32)
     angle = random.uniform(0, np.pi)
     x, y = round(reach * np.cos(angle)), round(reach * np.sin(angle))

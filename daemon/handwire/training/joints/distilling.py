@@ -1,8 +1,8 @@
 """Makes a quicker landmark network: a smaller copy of one network, taught by a better one too.
 
-The copy has a cheap stem in place of the first layers, and fewer channels in the rest. It learns
-the labels, the better network's answers, and the inner maps of the network that it came from. The
-maps carry what that network knows of people and poses that the footage lacks.
+The copy has a cheap stem in place of the first layers. It learns the labels, the better network's
+answers, and the inner maps of the network that it came from. The maps carry what that network knows
+of people and poses that the footage lacks.
 """
 
 import zlib
@@ -12,45 +12,55 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from torch.nn import functional
 
 from handwire.estimators.joints.model import JointModel
 from handwire.support.parallel import Progress
 from handwire.training.joints.landmark_task import LandmarkBatches, landmark_loss
 from handwire.training.networks.forward import Tensor
 from handwire.training.networks.muon import Schedule, fit
-from handwire.training.networks.pruning import first_layers, pruned, with_stem
 from handwire.training.networks.replay import Replay
+from handwire.training.networks.stems import first_layers, with_stem
 from handwire.training.networks.untrained import untrained
 from handwire_kernels.arrays import Array
 from handwire_kernels.cpu import CpuBackend
 from handwire_kernels.network_layout import CONVOLUTION, RELU, Layer, Network
 
 REPLACED_LAYERS = 13  # they take nearly half of the time, and end in a map of 28x28x24
+# For the same cost, more layers imitate better than wider ones.
 STEM = (
     Layer(CONVOLUTION, 0, 16, side=4, stride=4),
     # The uneven padding puts each cell where the replaced layers have it.
     Layer(CONVOLUTION, 1, 64, 4, 2, pad_bottom=2, pad_right=2, activation=RELU),
-    Layer(CONVOLUTION, 2, 32, activation=RELU),
-    Layer(CONVOLUTION, 3, 32, 3, 1, 1, 1, 1, 1, 1, activation=RELU),
-    Layer(CONVOLUTION, 4, 64, added=3, activation=RELU),
-    Layer(CONVOLUTION, 5, 24),
+    Layer(CONVOLUTION, 2, 64, added=2, activation=RELU),
+    Layer(CONVOLUTION, 3, 32),
+    Layer(CONVOLUTION, 4, 32, 3, 1, 1, 1, 1, 1, 1, activation=RELU),
+    Layer(CONVOLUTION, 5, 96, added=4, activation=RELU),
+    Layer(CONVOLUTION, 6, 96, added=6, activation=RELU),
+    Layer(CONVOLUTION, 7, 24),
 )
-KEPT_SHARE = 0.87  # of the cost of the other layers
-IMPORTANCE = (1, 2, 0.01, 0)  # of the points, the shape, the scores and the features
+STEM_SCHEDULE = Schedule(12_000, 0.015, compiled=False)
+HAND_SPREAD = 0.22  # of the crop's side: the stem's errors matter most near its middle
 MATCHED_MAPS = (13, 34, 46)
-MAP_WEIGHTS = (0.02, 0.04, 0.04)
+MAP_WEIGHTS = (0.01, 0.04, 0.04)
 LABEL_SHARE = 0.4  # of the loss on the answers; the rest is for the teacher's
 BATCH = 32
-RATE = 3e-4
-STEM_SCHEDULE = Schedule(14_000, 0.01, compiled=False)
+RATE, STEM_RATE = 2e-4, 1e-3
 
 
 def shrunk(parent: Network, crops: LandmarkBatches, work: Path, progress: Progress) -> Network:
-    """Return the smaller copy of `parent`, as training starts from it."""
-    stem = _fitted_stem(first_layers(parent, REPLACED_LAYERS), crops, work, progress)
-    whole = with_stem(parent, REPLACED_LAYERS, stem)
-    return pruned(whole, _sample(crops, batches=64), KEPT_SHARE, IMPORTANCE)
+    """Return `parent` with a stem that has learnt to imitate its first layers."""
+    run = CpuBackend().network(first_layers(parent, REPLACED_LAYERS)).run
+
+    def lesson(random: np.random.Generator) -> list[Array]:
+        pictures = _in_rgb(crops, random)[0]
+        return [pictures, run(pictures)[0].astype(np.float16)]
+
+    def loss(maps: list[Tensor], wanted: Tensor) -> Tensor:
+        return _map_loss(maps[-1], wanted)
+
+    batches = Replay(lesson, BATCH // 2, uses=12)
+    stem = fit(untrained(STEM), batches, loss, STEM_SCHEDULE, work / "stem.pt", progress)
+    return with_stem(parent, REPLACED_LAYERS, stem)
 
 
 def distilled(
@@ -84,25 +94,9 @@ def distilled(
         return total
 
     mark = zlib.crc32(student.weights.tobytes())
-    schedule = Schedule(steps, RATE, seed=mark, compiled=False)
+    schedule = Schedule(steps, RATE, mark, compiled=False, first_rates=(STEM_RATE,) * len(STEM))
     checkpoint = work / f"student.{steps}.{mark:08x}.pt"
     return fit(student, Replay(lesson, BATCH, uses=6), loss, schedule, checkpoint, progress)
-
-
-def _fitted_stem(
-    original: Network, crops: LandmarkBatches, work: Path, progress: Progress
-) -> Network:
-    run = CpuBackend().network(original).run
-
-    def lesson(random: np.random.Generator) -> list[Array]:
-        pictures = _in_rgb(crops, random)[0]
-        return [pictures, run(pictures)[0].astype(np.float16)]
-
-    def loss(maps: list[Tensor], wanted: Tensor) -> Tensor:
-        return _map_loss(maps[-1], wanted)
-
-    batches = Replay(lesson, BATCH // 2, uses=12)
-    return fit(untrained(STEM), batches, loss, STEM_SCHEDULE, work / "stem.pt", progress)
 
 
 def _in_rgb(crops: LandmarkBatches, random: np.random.Generator) -> list[Array]:
@@ -127,4 +121,7 @@ def _as_labels(answers: Sequence[Tensor], facts: Tensor) -> list[Tensor]:
 
 
 def _map_loss(maps: Tensor, wanted: Tensor) -> Tensor:
-    return functional.mse_loss(maps.permute(0, 2, 3, 1).float(), wanted.float())
+    bell = torch.exp(-0.5 * (torch.linspace(-0.5, 0.5, maps.shape[2]) / HAND_SPREAD) ** 2)
+    weights = 0.1 + torch.outer(bell, bell)
+    errors = (maps.permute(0, 2, 3, 1).float() - wanted.float()).square().mean(3)
+    return (errors * weights).mean() / weights.mean()
