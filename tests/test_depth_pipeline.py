@@ -1,3 +1,4 @@
+import math
 from dataclasses import replace
 from itertools import islice
 from types import SimpleNamespace
@@ -13,7 +14,7 @@ from handwire.datasets.pose import CVAR_CAMERA
 from handwire.estimators.anatomy import MEDIAPIPE_JOINTS
 from handwire.synthetic.hand import Shape, articulate
 from handwire.synthetic.render import FAR_MM, draw_capsules
-from handwire.synthetic.rooms import PERSON_MM, random_rooms, shows
+from handwire.synthetic.rooms import PERSON_MM, overlapping_pairs, random_rooms, shows
 from handwire.synthetic.scene import CAMERA, OPEN_DEG
 from helpers import ROOT, json_lines, refusal, succeed
 
@@ -101,6 +102,24 @@ def test_a_wall_or_a_face_is_no_hand(tracker, distance_mm):
     )
     assert tracker.process(still(depth_mm.astype(np.uint16))).hands == []
     assert tracker.process(still(np.full((360, 640), distance_mm, np.uint16))).hands == []
+
+
+def test_a_second_look_without_the_first_hand_finds_more_hands_that_overlap(tracker, monkeypatch):
+    random, camera, size = np.random.default_rng(0), (300.0, 300.0, 200.0, 160.0), (400, 320)
+    rooms = list(islice(overlapping_pairs(camera, size, random), 60))
+    frames = [still(room.render(camera, size, random)[0], camera) for room in rooms]
+
+    def pairs_found():
+        count = 0
+        for room, frame in zip(rooms, frames, strict=True):
+            found = [1000 * hand.joints.mean(axis=0) for hand in tracker.process(frame).hands]
+            truths = [hand.joints_mm.mean(axis=0) for hand in room.hands]
+            count += all(any(math.dist(a, b) < 50 for b in found) for a in truths)
+        return count
+
+    with_it = pairs_found()
+    monkeypatch.setattr("handwire.estimators.depth.erasing.REACH_MM", 1e-3)
+    assert with_it >= pairs_found() + 5
 
 
 def test_bones_are_brought_to_plausible_lengths(pose_model):

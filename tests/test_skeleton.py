@@ -74,6 +74,15 @@ def test_bones_settle_under_noise(scene):
     assert lengths.std() / lengths.mean() < 0.02
 
 
+def test_colours_bones_are_steady_from_the_first_frame_and_still_learn_the_hand(scene):
+    joints, skeleton = scene.hands(0.0)[0][1] / 1000, HandSkeleton("right", starts_as_usual=True)
+    noise = np.random.default_rng(0).normal(0, 0.002, (900, 21, 3))
+    fitted = np.array([skeleton.fit(joints + each)[0] for each in noise])
+    lengths = np.linalg.norm(fitted[:, 6] - fitted[:, 5], axis=1)
+    assert lengths[:30].std() / lengths.mean() < 0.02
+    assert lengths[-1] == pytest.approx(np.linalg.norm(joints[6] - joints[5]), rel=0.02)
+
+
 @pytest.mark.parametrize(
     "names", [("rgb/{}.png", "depth/{}.png"), ("{}_color.png", "{}_depth.png")]
 )

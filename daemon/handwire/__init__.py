@@ -26,6 +26,7 @@ _HOMES = {
     "Tracker": "tracker",
     "open_source": "sources",
 }
+__all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:

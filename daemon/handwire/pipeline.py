@@ -137,6 +137,7 @@ class Pipeline:
             frame.time_s,
             camera,
             frame.camera_to_world,
+            frame.still,
         )
         hands = [
             describe(each, frame, skeleton.joint_names, self._options.mirrored) for each in tracked

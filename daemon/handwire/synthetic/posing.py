@@ -40,8 +40,8 @@ class PosedHand:
 
 def random_hands(count: int, random: np.random.Generator, spread: float) -> list[PosedHand]:
     """Return hands that lie within `spread` of the camera's axis, as a slope."""
-    any_size = random.triangular(HAND_SIZES[0], 0.95, HAND_SIZES[1], count)
-    sizes = np.where(random.random(count) < 0.65, random.normal(1, 0.07, count), any_size)
+    any_size = random.triangular(HAND_SIZES[0], 1.3, HAND_SIZES[1], count)
+    sizes = np.where(random.random(count) < 0.55, random.normal(1, 0.07, count), any_size)
     shape = Shape.varied(sizes, random)
     at_desk, faces_camera = random.random(count) < AT_DESK, random.random(count) < 0.4
     is_pressed = at_desk & (random.random(count) < PRESSED)

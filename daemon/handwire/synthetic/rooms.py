@@ -88,9 +88,9 @@ def random_rooms(count: int, random: np.random.Generator, spread: float = 0.4) -
     firsts = random_hands(count, random, spread)
     for first, second in zip(firsts, random_hands(count, random, spread), strict=True):
         present = [first]
-        if (company := random.random()) < 0.16:
+        if (company := random.random()) < 0.22:
             present.append(overlapping(first, second, random))
-        elif company < 0.28:
+        elif company < 0.32:
             away = unit(random.normal(0, 1, 3) * (1, 1, 0.5)) * random.uniform(150, 420)
             present.append(second.centred_at(first.joints_mm.mean(axis=0) + away))
         yield Room(present, *_surroundings(first, random))

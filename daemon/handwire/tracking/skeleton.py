@@ -12,6 +12,18 @@ from handwire_kernels.jit import jit
 from handwire_kernels.subroutine import subroutine
 
 SETTLED_FRAMES = 300  # the shape is the mean of about this many
+# Colour judges a bone to about a tenth in one frame, so it starts from its mean right hand. For each
+# digit: its root along the palm, towards the thumb and out of the back, and then its three bones.
+USUAL_HAND_MM = np.array(
+    [
+        [22.1, 29.1, -16.6, 36.2, 30.5, 21.3],
+        [88.6, 28.2, -4.3, 36.3, 21.3, 17.9],
+        [88.6, 8.6, 0.2, 38.3, 23.1, 18.5],
+        [82.8, -8.6, -0.2, 34.7, 21.9, 16.9],
+        [73.2, -24.4, -4.3, 27.9, 17.2, 13.6],
+    ]
+)
+USUAL_HAND_FRAMES = 90  # that it counts for
 # Radians, for the thumb's three bones and then a finger's: least and most flexion, and sideways.
 LIMITS = np.radians(
     [
@@ -24,11 +36,14 @@ LIMITS = np.radians(
 class HandSkeleton:
     """For MediaPipe's 21 joints."""
 
-    def __init__(self, side: Side) -> None:
+    def __init__(self, side: Side, starts_as_usual: bool = False) -> None:
         self._sign = 1.0 if side == "right" else -1.0
         # In the wrist's frame: where each digit starts, and its bones' lengths.
-        self._roots, self._lengths = np.zeros((5, 3)), np.zeros((5, 3))
-        self._frames = 0
+        self._roots, self._lengths = (
+            USUAL_HAND_MM[:, :3] * (1, self._sign, 1) / 1000,
+            USUAL_HAND_MM[:, 3:] / 1000,
+        )
+        self._frames = USUAL_HAND_FRAMES * starts_as_usual
 
     def fit(self, joints: F64) -> tuple[F64, F64, F64]:
         """Return the fitted joints, the 20 angles, and the wrist's position and quaternion."""

@@ -42,7 +42,9 @@ class TrackedHand:
 
 
 class Track:
-    def __init__(self, id: int, side: Side, first: Detection, time_s: float) -> None:
+    def __init__(
+        self, id: int, side: Side, first: Detection, time_s: float, is_still: bool = False
+    ) -> None:
         self.id, self.side, self.place = id, side, first.place
         self.seen_s = time_s
         self.placed_s = time_s  # when it was last seen, or taken to be behind another hand
@@ -51,7 +53,8 @@ class Track:
         self._velocity: Point = (0.0, 0.0)
         self._position_m = NOWHERE
         self._joints: JointFilter | None = None
-        self._skeleton = HandSkeleton(side)
+        self._skeleton: HandSkeleton | None = None
+        self._is_still = is_still
 
     def miss(self, place: Point, width: int, time_s: float) -> float:
         """Return how far `place` is from where the hand is expected. Up to 1 counts as near."""
@@ -102,8 +105,10 @@ class Track:
         joints, keypoints = steady if smooth else (pose.joints, pose.keypoints)
         hand.joints, hand.joint_velocities = joints, self._joints.velocities
         if pose.is_standard:
-            skeleton = self._skeleton if smooth else HandSkeleton(self.side)
-            fitted, hand.angles, hand.wrist_pose = skeleton.fit(joints)
+            if not (smooth and self._skeleton):
+                is_guessed = smooth and pose.source == "color" and not self._is_still
+                self._skeleton = HandSkeleton(self.side, starts_as_usual=is_guessed)
+            fitted, hand.angles, hand.wrist_pose = self._skeleton.fit(joints)
             hand.joints = fitted if smooth else joints
         if keypoints is None:
             keypoints = to_pixels(hand.joints if pose.source == "depth" else joints, camera)

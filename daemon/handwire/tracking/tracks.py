@@ -64,6 +64,7 @@ class Tracks:
         time_s: float,
         camera: Intrinsics,
         camera_to_world: F64 | None = None,
+        is_still: bool = False,
     ) -> list[TrackedHand]:
         """Return a hand for each detection, the left ones first."""
         self._tracks = {
@@ -86,7 +87,7 @@ class Tracks:
             if track and track.rules_out(detection, width, time_s):
                 del self._tracks[track.id]
             if not track or track.id not in self._tracks:
-                track = Track(next(self._unused_ids), side, detection, time_s)
+                track = Track(next(self._unused_ids), side, detection, time_s, is_still)
                 self._tracks[track.id] = track
             hands.append(track.advance(detection, width, time_s, camera, self._smooth))
         return hands

@@ -26,7 +26,7 @@ def _prefetch(bgr: U8, matrix: F64, side: int) -> None:
         slice(*(max(int(at + side * (end(a, 0) + end(b, 0))), 0) for end in (min, max)))
         for a, b, at in matrix.tolist()
     )
-    bgr[rows, columns][:, ::PIXELS_A_CACHE_LINE, 0].copy()
+    np.atleast_3d(bgr[rows, columns])[:, ::PIXELS_A_CACHE_LINE, 0].copy()
 
 
 def with_channel(picture: U8, extra: U8) -> U8:

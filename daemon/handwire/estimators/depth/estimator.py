@@ -19,6 +19,7 @@ from handwire.estimators.base import (
 )
 from handwire.estimators.depth import views as geometry
 from handwire.estimators.depth.detection import detect
+from handwire.estimators.depth.erasing import without_hand
 from handwire.estimators.depth.following import Expected, follow
 from handwire.estimators.depth.model import PoseModel
 from handwire.estimators.depth.reading import (
@@ -58,8 +59,10 @@ class DepthEstimator(Estimator):
         self._kernel = backend.depth_kernel()
         self._reader = SkeletonReader(model, self._kernel, votes_only=not self._follows)
         # Compile now, so that no frame waits for it.
-        self.find_skeletons(np.zeros((1, 8, 8), np.uint16), (100.0, 100.0, 4.0, 4.0))
+        blank = np.zeros((1, 8, 8), np.uint16), (100.0, 100.0, 4.0, 4.0)
+        self.find_skeletons(*blank)
         geometry.of_hands(np.empty((0, 21, 3)), np.empty(0))
+        without_hand(*blank, np.ones((1, 3), np.float32), 1.0)
 
     def find_skeletons(self, depth_mm: U16, camera: Camera) -> Skeletons:
         """For a (frames, h, w) batch; each frame stands alone."""

@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from handwire.estimators.depth import views as geometry
-from handwire.estimators.depth.detection import Detector, finalists, searched
+from handwire.estimators.depth.detection import Detector, detect, finalists, searched
+from handwire.estimators.depth.erasing import without_hand
 from handwire.estimators.depth.reading import SkeletonReader, Skeletons, hands_among
 from handwire_kernels.arrays import F32, I64, U16, Array
 from handwire_kernels.backend import DepthKernel
@@ -55,17 +56,28 @@ def follow(
         views, answers = searched(kernel, detector, depth_mm, camera)
     else:
         views, answers = last.views, kernel.inspect(last.views, detector.verifier)
-        must_search |= bool(answers[:, 0].min() < SURELY_FOLLOWED)
+        is_in_doubt = bool(answers[:, 0].min() < SURELY_FOLLOWED)
         answers[:, 0] += LOYALTY * np.minimum(last.leads, MAX_LEAD)
-        if must_search:
+        if is_in_doubt or (must_search and len(views) > 1):
             more_views, more_answers = searched(kernel, detector, depth_mm, camera)
             views, answers = geometry.joined(views, more_views), np.vstack([answers, more_answers])
     views, logits = finalists(views, answers)
     found = reader.read(views, depth_mm, camera)
     if last is not None and last.are_close:
         _carry_poses(reader, found, last)
-    found, leads = hands_among(found, logits)
-    return found, _expected(found, leads, last) if len(leads) else None
+    hands, leads = hands_among(found, logits)
+    if len(leads) == 1 and (must_search or last is None):
+        joints_mm, size = (
+            hands.joints_mm[int(hands.leftness[0] > 0), 0],
+            geometry.sizes_of(hands.views),
+        )
+        rest = without_hand(depth_mm, camera, joints_mm, size.item())
+        others = detect(kernel, detector, rest, camera)
+        if len(others.views):
+            found = found.joined(reader.read(others.views, rest, camera))
+            hands, leads = hands_among(found, np.concatenate([logits, others.logits]))
+        kernel.load(depth_mm, camera)
+    return hands, _expected(hands, leads, last) if len(leads) else None
 
 
 def _pairs(views: Array, last: Expected) -> tuple[I64, I64]:

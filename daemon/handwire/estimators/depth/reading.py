@@ -40,6 +40,14 @@ class Skeletons(NamedTuple):
         sides = self.joints_mm.take(rows, 1), self.errors_mm.take(rows, 1)
         return Skeletons(self.views.take(rows), *sides, self.leftness.take(rows))
 
+    def joined(self, other: "Skeletons") -> "Skeletons":
+        return Skeletons(
+            geometry.joined(self.views, other.views),
+            np.concatenate([self.joints_mm, other.joints_mm], axis=1),
+            np.concatenate([self.errors_mm, other.errors_mm], axis=1),
+            np.concatenate([self.leftness, other.leftness]),
+        )
+
 
 class SkeletonReader:
     """For views of the batch that the kernel has loaded."""

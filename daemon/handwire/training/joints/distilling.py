@@ -44,7 +44,7 @@ MATCHED_MAPS = (13, 34, 46)
 MAP_WEIGHTS = (0.01, 0.04, 0.04)
 LABEL_SHARE = 0.4  # of the loss on the answers; the rest is for the teacher's
 BATCH = 32
-RATE, STEM_RATE = 2e-4, 1e-3
+RATE, STEM_RATE = 6e-5, 4e-4
 
 
 def shrunk(parent: Network, crops: LandmarkBatches, work: Path, progress: Progress) -> Network:

@@ -99,6 +99,7 @@ def adapt(
     frames: Sequence[TrainingFrame],
     elsewhere: Sequence[TrainingFrame],
     seed: int,
+    effort: float,
     progress: Progress,
 ) -> Network:
     """Return the network fitted to `frames`, with a few of `elsewhere` mixed in."""
@@ -107,7 +108,7 @@ def adapt(
     rates = np.concatenate([np.full_like(each, RATE * np.median(np.abs(each))) for each in layers])
     momentum, variance = np.zeros_like(weights), np.zeros_like(weights)
     workers = [_Worker(network, frames, elsewhere, [seed, index]) for index in range(WORKERS)]
-    steps = min(STEPS_A_FRAME * len(frames), MAX_STEPS)
+    steps = round(effort * min(STEPS_A_FRAME * len(frames), MAX_STEPS))
     with ThreadPoolExecutor(WORKERS) as pool:
         for step in range(1, steps + 1):
             gradient = np.sum(list(pool.map(_Worker.gradient, workers, [weights] * WORKERS)), 0)

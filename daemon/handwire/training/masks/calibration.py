@@ -30,6 +30,7 @@ BEHIND_M = 0.08  # what lies this far behind the hands is background
 SWAPPED = np.array([0, 2, 1, BACKGROUND], np.uint8)
 FAINT_CONFIDENCE = 0.6
 MIN_AGREEMENT = 0.85  # of the base model with the strokes, for it to label the other frames
+EFFORT_IF_AGREED = 0.35  # labels that the base model all but has already are soon learnt
 REPEATS = 3  # of a painted frame, so that training on it alone lasts long enough to change sides
 
 
@@ -93,7 +94,8 @@ def calibrate(
         voted = [_by_vote(tracker, bgr) for bgr in unsketched]
     given = [_corrected(guess, s, base) for guess, (_, s) in zip(guesses, sketches, strict=True)]
     before, after = (_pixels(each) for each in (guesses, given))
-    if _share_kept(after, before) < MIN_AGREEMENT or _share_kept(before, after) < MIN_AGREEMENT:
+    is_taught = min(_share_kept(after, before), _share_kept(before, after)) < MIN_AGREEMENT
+    if is_taught:
         teacher = train_color(given * REPEATS, ColorTraining(pool_size=len(given)), base, progress)
         with _labeller(teacher, "worn") as tracker:
             taught = [_by_vote(tracker, bgr) for bgr in unsketched]
@@ -109,7 +111,8 @@ def calibrate(
         given or len(examples) >= len(frames) / 2,
         "too few hands were found to learn from; keep both in view, or give --strokes",
     )
-    return train_color(examples, ColorTraining(), base, progress)
+    effort = 1.0 if is_taught else EFFORT_IF_AGREED
+    return train_color(examples, ColorTraining(effort=effort), base, progress)
 
 
 def _labeller(model: ColorModel, view: View, min_confidence: float | None = None) -> Tracker:
@@ -117,7 +120,7 @@ def _labeller(model: ColorModel, view: View, min_confidence: float | None = None
 
 
 def _view_of(frames: Sequence[Frame], base: ColorModel) -> View:
-    with Tracker(base, backend="cpu") as tracker:
+    with _labeller(base, "auto") as tracker:
         results = [tracker.process(Frame(frame.color, still=True)) for frame in frames]
     views = [result.view for result in results if result.hands]
     return "facing" if views.count("facing") > views.count("worn") else "worn"

@@ -41,6 +41,7 @@ class ColorTraining:
     single: bool = False  # one forest on the pixels of all frames
     fit_sides: bool = False
     seed: int = 0
+    effort: float = 1.0  # scales the pixels of a forest, and the steps that adapt the network
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,7 @@ def train_color(
 
     def grow(group: list[int]) -> Forests:
         members = [examples[index] for index in group]
-        return trees.from_sklearn(fit_forest(members, width, training.seed))
+        return trees.from_sklearn(fit_forest(members, width, training.seed, training.effort))
 
     pool = list(on_all_cores(grow, groups, "training", progress))
     lights = [histograms[group].mean(axis=0) for group in groups]
@@ -109,14 +110,14 @@ def train_color(
     elsewhere = frames_elsewhere(
         [examples[i] for i in picked], segmenter.probability, training.seed
     )
-    adapted = adapt(network, frames, elsewhere, training.seed, progress)
+    adapted = adapt(network, frames, elsewhere, training.seed, training.effort, progress)
     return replace(model, network=adapted).check()
 
 
-def fit_forest(examples: Sequence[Example], width: int, seed: int) -> Any:
+def fit_forest(examples: Sequence[Example], width: int, seed: int, effort: float = 1.0) -> Any:
     """Fit a scikit-learn forest that maps 8-bit Lab to the probability of skin."""
     random = np.random.default_rng(seed)
-    quota = max(1, min(PIXELS_A_FOREST, PIXELS_A_SINGLE_FOREST // len(examples)))
+    quota = max(1, int(effort * min(PIXELS_A_FOREST, PIXELS_A_SINGLE_FOREST // len(examples))))
     colors, targets = [], []
     for example in examples:
         bgr, skin = _at_working_size(*example.load(), width)
