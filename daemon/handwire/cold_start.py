@@ -63,7 +63,7 @@ def _start(names: tuple[str, ...]) -> None:
 
 
 def _run_apart(*names: str) -> None:
-    """If it fails, the tracker just compiles these kernels itself."""
+    """Run the tasks in another process. If it fails, the tracker compiles their kernels itself."""
     command, quiet = [sys.executable, "-P", "-m", __name__, *names], subprocess.DEVNULL
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet) as process:
         process.wait()

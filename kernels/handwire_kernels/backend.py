@@ -61,10 +61,10 @@ class DepthKernel(Protocol):
         """Take the (frames, h, w) batch that the other calls read. 0 is no reading."""
 
     def seeds(self) -> Bool:
-        """(frames, h // stride, w // stride): the cells whose middle pixel is a seed."""
+        """Tell which of the (frames, h // stride, w // stride) cells have a seed in the middle."""
 
     def inspect(self, views: Array, reader: GridNetwork) -> F32:
-        """(views, outputs)"""
+        """Return the reader's answers, as (views, outputs)."""
 
     def estimate(self, views: Array, model: PoseArrays, starts: F32 | None = None) -> Poses:
         """`starts`, (views, joints, 3) in hand mm, take the place of the forest's vote."""

@@ -115,13 +115,13 @@ class Poses:
 
 
 def seed_stride(camera: Camera) -> int:
-    """Pixels between the cells that may be seeds."""
+    """Return the number of pixels between the cells that may be seeds."""
     return max(1, round(0.6 * camera[0] * SEED_SPACING_MM / FARTHEST_MM))
 
 
 @jit
 def joint_sets(nodes: Array) -> Array:
-    """A bit for each joint that a node leads to. Children must follow their parents."""
+    """Return a bit for each joint that a node leads to. Children must follow their parents."""
     sets = np.zeros(len(nodes), np.uint64)
     for index in range(len(nodes) - 1, -1, -1):
         node = nodes[index]

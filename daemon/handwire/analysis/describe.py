@@ -52,7 +52,7 @@ def describe(
 
 
 def _confidence(found: Detection, side: Side) -> float:
-    """From colour, the surer of the mask and the joints. From depth, how good the joints are."""
+    """Return the surer of the mask and the joints for colour, and the joints' own for depth."""
     pose = found.poses.get(side)
     if found.mask and pose and pose.source != "depth":
         return max(found.mask.confidence, pose.confidence)

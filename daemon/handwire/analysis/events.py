@@ -72,7 +72,7 @@ def starts(state: str, hand: Hand) -> bool:
 
 
 def _is_fist(hand: Hand) -> bool:
-    """Many people pinch with three fingers curled, so the index finger decides."""
+    """Judge by the index finger, since many people pinch with the other three curled."""
     if hand.joints is None or hand.angles is None:  # only MediaPipe's 21 joints have angles
         return (hand.grab or 0) > LEVELS["grab"][0]
     if (hand.grab or 0) < FIST_GRAB:
@@ -82,7 +82,7 @@ def _is_fist(hand: Hand) -> bool:
 
 
 def _speed(hand: Hand) -> float:
-    """Across the picture only, since colour's distance is noisy."""
+    """Return the speed across the picture only, since colour's distance is noisy."""
     if hand.joint_velocities is None:
         return 0.0
     x, y, _ = hand.joint_velocities.mean(axis=0).tolist()

@@ -122,7 +122,7 @@ def _score_keypoints(datasets: list[Path], flags: dict[str, Any]) -> Scores:
 
 
 def _check_apart(picture: Path, datasets: list[Path]) -> None:
-    """Masks that `process` wrote are signed too, and a data set may hold them as its labels."""
+    """Refuse to write into the data set, whose labels may be masks that `process` signed."""
     for dataset in datasets:
         is_among = picture.resolve().parent in [dataset.resolve() / x for x in ("frames", "masks")]
         require(not is_among, f"{picture} would be among the images of {dataset}")

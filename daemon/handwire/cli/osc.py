@@ -42,7 +42,7 @@ def osc(
 
 
 def _of_one_stream(client: "Client") -> "Iterator[Event | Result]":
-    """Two cameras' hands would overwrite each other at the same addresses."""
+    """Keep to one stream. Two cameras' hands would overwrite each other at the same addresses."""
     followed = ""
     for news in client.events(with_results=True):
         if news.stream and news.stream != followed:

@@ -90,7 +90,7 @@ def pose(
     start: Annotated[Path | None, typer.Option(help="A pose model to train further.")] = None,
     seed: int = 0,
 ) -> None:
-    """From generated hands alone."""
+    """Train the depth model on generated hands alone."""
     check_output(output, PoseModel, [start])
     earlier = load_kind(PoseModel, start) if start else None
     if earlier and earlier.skeleton.names != MEDIAPIPE_JOINTS:

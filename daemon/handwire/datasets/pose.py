@@ -127,7 +127,7 @@ def _read_text(file: Path, overrides: Overrides) -> PoseDataset:
 
 
 def _locate(folder: Path, name: str) -> Path:
-    """ICVL's names start from `Depth/`; of CVAR's, only the last part is right."""
+    """Find a label's image. ICVL's paths start from `Depth/`; CVAR's have only the name right."""
     places = (folder / "Depth" / name, folder / name)
     return next((place for place in places if place.exists()), folder / PurePosixPath(name).name)
 
@@ -177,13 +177,13 @@ def _read_png(path: Path, unit_mm: float) -> U16:
 
 
 def _read_nyu_png(path: Path, _: float) -> U16:
-    """Green holds the high byte and blue the low."""
+    """Read depth whose high byte is in green, and whose low byte is in blue."""
     pixels = np.asarray(open_image(path).convert("RGB")).astype(np.uint16)
     return np.asarray(pixels[..., 1] << 8 | pixels[..., 2], np.uint16)
 
 
 def _read_msra(path: Path, _: float) -> U16:
-    """Six integers (width, height, left, top, right, bottom), then floats for that box."""
+    """Read six integers (width, height, left, top, right, bottom), then floats for that box."""
     with about(path):
         words = np.fromfile(path, "<i4")
         require(len(words) >= 6, "too short for an MSRA depth file")

@@ -32,7 +32,7 @@ def read_lines(path: Path) -> list[tuple[int, str]]:
 
 
 def read_labels(path: Path) -> Labels:
-    """A first line may hold the number of frames. Lines may start with a file name."""
+    """Read a label file. Its first line may be a count, and a line may start with a file name."""
     with about(path):
         lines = read_lines(path)
         has_count = lines and re.fullmatch(r"[0-9]{1,12}", lines[0][1])

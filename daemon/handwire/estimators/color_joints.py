@@ -1,9 +1,8 @@
 """Joints from colour, as the pipeline takes them."""
 
 import math
-from statistics import fmean
 
-from handwire.estimators.anatomy import BONES, MEDIAPIPE_JOINTS, PALM_JOINTS
+from handwire.estimators.anatomy import BONES, MEDIAPIPE_JOINTS, palm_centre
 from handwire.estimators.base import Detection, Estimator, Findings, Hints, Options, Pose, Scene
 from handwire.estimators.grounding import grounded
 from handwire.estimators.joints.estimator import JointEstimator
@@ -52,7 +51,7 @@ class ColorJointEstimator(Estimator):
 
 def _detection(hand: JointHand, frame: Frame) -> Detection:
     points, (width, height) = hand.keypoints.tolist(), frame.size
-    x, y = (fmean([points[joint][axis] for joint in PALM_JOINTS]) for axis in (0, 1))
+    x, y = palm_centre(points)
     centre = min(max(x, 0.0), width - 1.0), min(max(y, 0.0), height - 1.0)
     angle = math.atan2(points[0][1] - points[9][1], points[9][0] - points[0][0]) % math.pi
     wearer = wearer_odds(hand.joints, hand.leftness)

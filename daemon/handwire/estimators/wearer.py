@@ -5,9 +5,8 @@ A wearer's hand points up and away, leans towards the middle, and lies on its ow
 
 import math
 from operator import mul, sub
-from statistics import fmean
 
-from handwire.estimators.anatomy import PALM_JOINTS
+from handwire.estimators.anatomy import palm_centre
 from handwire_kernels.arrays import F64
 
 ARMS_LENGTH_M = 0.9  # generous, since a wide lens with unknown intrinsics makes hands seem far
@@ -28,7 +27,7 @@ def pose_features(joints: F64, leftness: float) -> list[float]:
     x, y, z = _unit(*map(sub, points[9], points[0]))
     a, b, c = map(sub, points[5], points[17])
     nx, ny, nz = (sign * each for each in _unit(b * z - c * y, c * x - a * z, a * y - b * x))
-    palm = [fmean([points[joint][axis] for joint in PALM_JOINTS]) for axis in range(3)]
+    palm = palm_centre(points)
     across, down, _ = _unit(*palm)
     place = [min(max(each, -0.3), 0.3) for each in (sign * across, down)]
     beyond_reach_m = max(math.hypot(*palm) - ARMS_LENGTH_M, 0)

@@ -56,7 +56,7 @@ class KeypointScores:
 def score_keypoints(
     find_hands: FindHands, clips: Sequence[KeypointClip], progress: Progress = no_progress
 ) -> KeypointScores:
-    """In a video, a hand counts only while all its joints are in the picture."""
+    """Score a finder. In a video, a hand counts only while all its joints are in the picture."""
     rows = []
     for done, clip in enumerate(clips, start=1):
         sizes: list[tuple[int, int]] = []

@@ -36,7 +36,7 @@ class PoseScores:
         return np.asarray((self.errors_mm.max(axis=1) <= limits_mm[:, None]).mean(axis=1))
 
     def to_dict(self) -> dict[str, Any]:
-        """Mean errors leave out missed hands; `within` counts them as failures."""
+        """Return the scores. Means leave out missed hands; `within` counts them as failures."""
         errors = self.errors_mm[~np.isnan(self.errors_mm[:, 0])]
         per_joint = errors.mean(axis=0).tolist() if len(errors) else [None] * errors.shape[1]
         return {

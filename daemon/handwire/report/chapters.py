@@ -64,7 +64,7 @@ def in_order(chapters: Sequence[Chapter]) -> list[tuple[str, Chapter, float | No
 
 
 def _names(chapters: Sequence[Chapter]) -> list[str]:
-    """Cameras use their file names again, so the names get as many folders as tell them apart."""
+    """Name each file with as many folders as tell it apart, since cameras reuse their names."""
     paths = [(*each.path.parent.resolve().parts, each.path.name) for each in chapters]
     for depth in range(1, max(map(len, paths)) + 1):
         names = [Path(*parts[-depth:]).as_posix() for parts in paths]

@@ -24,7 +24,7 @@ def _suffix(source: str) -> str:
 
 
 def _expanded(given: str) -> Iterator[str]:
-    """A folder stands for its results, and for the footage that has none beside it."""
+    """Replace a folder by its results, and by the footage that has none beside it."""
     if not (folder := Path(given)).is_dir():
         yield given
         return

@@ -53,7 +53,7 @@ def _key(path: Path) -> tuple[str, ...]:
 
 
 def _by_time(folder: Path, colors: list[Path], depths: list[Path]) -> list[tuple[Path, ...]]:
-    """Sensors that are not in step name their images by time, as in TUM's data sets."""
+    """Pair images that are named by their times, as in TUM's data sets."""
     depths = sorted(depths, key=lambda each: float(each.stem))
     times_s = np.array([float(each.stem) for each in depths])
     middles_s = (times_s[1:] + times_s[:-1]) / 2

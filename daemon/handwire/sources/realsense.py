@@ -160,7 +160,7 @@ class _Reader:
         self._given = -1.0
 
     def pair(self, frameset: Any) -> list[Any]:
-        """Each depth image once, with the colour image nearest in time.
+        """Pair each depth image, once, with the colour image that is nearest in time.
 
         Where the sensors are not in step, the SDK repeats each image with its next partner.
         """
@@ -184,7 +184,7 @@ class _Reader:
         return [held] if held else []
 
     def frame(self, frameset: Any) -> Frame:
-        """The pixels are copied: a view would pin one of the SDK's few buffers."""
+        """Copy the pixels into a frame. A view would pin one of the SDK's few buffers."""
         with _sdk_errors():
             images = {kind: getattr(frameset, f"get_{kind}_frame")() for kind in self._kinds}
             for image in images.values():

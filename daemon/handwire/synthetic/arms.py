@@ -14,7 +14,7 @@ PALE_BGR, DARK_BGR = np.array([160, 178, 222]), np.array([38, 52, 84])
 def rendered_arm(
     seed: int, variant: int, size: tuple[int, int]
 ) -> tuple[U8, Bool, F64, F64, float]:
-    """The picture, its cover, the wrist and elbow in pixels, and the hand's length in pixels.
+    """Return the picture, its cover, and in pixels the wrist, the elbow and the hand's length.
 
     Variants of one seed share skin and light.
     """
@@ -78,7 +78,7 @@ def lit(depth_mm: F32, cover: Bool, pixel_mm: float, random: np.random.Generator
     """Return a BGR picture of a depth render, as skin of a random tone in random light."""
 
     def smoothed(values: F32, sigma_mm: float) -> F32:
-        """Over the arm only, and a little beyond it."""
+        """Blur over the arm only, and a little beyond it."""
         window = (int(3 * sigma_mm / pixel_mm) | 1,) * 2
         weights = cv2.blur(cover.astype(np.float32), window)
         return np.asarray(cv2.blur(values * cover, window) / np.maximum(weights, 1e-3))

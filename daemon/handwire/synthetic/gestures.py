@@ -10,7 +10,7 @@ THUMB_TIP = 4
 
 
 def random_angles(shape: Shape, random: np.random.Generator) -> F64:
-    """(n, 5, 4) degrees."""
+    """Return (n, 5, 4) joint angles in degrees."""
     count = len(shape.girth)
 
     def uniform(low: float, high: float, *dimensions: int) -> F64:

@@ -67,7 +67,7 @@ class Shape:
 
 
 def articulate(shape: Shape, angles_deg: F64) -> F64:
-    """(n, 5, 4) angles, held to the joint limits, to (n, 21, 3) joints."""
+    """Return (n, 21, 3) joints for (n, 5, 4) angles, which are held to the joint limits."""
     angles = np.radians(np.clip(angles_deg, LOWER_LIMITS, UPPER_LIMITS))
     spread, lift = angles[..., 0], angles[:, 0, 1]
     along = np.stack([np.sin(spread), np.cos(spread), np.zeros_like(spread)], axis=-1)
@@ -90,7 +90,7 @@ def articulate(shape: Shape, angles_deg: F64) -> F64:
 
 
 def flesh(shape: Shape, joints: F64) -> F64:
-    """(n, capsules, 2, 4): tapered capsules, each end a centre and a radius."""
+    """Return (n, capsules, 2, 4) tapered capsules. Each end is a centre and a radius."""
     digits = np.concatenate([joints[:, 1:].reshape(-1, 5, 4, 3), shape.radii_mm[..., None]], -1)
     thumb, index, middle, ring, little = np.moveaxis(digits, 1, 0)
 
@@ -130,7 +130,7 @@ def flesh(shape: Shape, joints: F64) -> F64:
 
 
 def forearm(shape: Shape, elbow_mm: F64) -> F64:
-    """(n, 2, 2, 4): two capsules side by side, since a wrist is wider than it is thick."""
+    """Return (n, 2, 2, 4): two capsules side by side, since a wrist is wider than it is thick."""
     girth = shape.girth[:, None]
     capsules = []
     for x in (-1, 1):
@@ -149,7 +149,7 @@ def placed(points: F64, rotation: F64, wrist_mm: F64) -> F64:
 
 
 def orientation(fingers: F64, palm: F64) -> F64:
-    """(n, 3, 3) rotations that point y along `fingers` and z as near `palm` as that allows."""
+    """Return (n, 3, 3) rotations that point y along `fingers`, and z as near `palm` as can be."""
     y = fingers / np.linalg.norm(fingers, axis=-1, keepdims=True)
     x = cross(y, palm)
     x /= np.linalg.norm(x, axis=-1, keepdims=True)

@@ -76,7 +76,7 @@ def _hit(
     dz: float,
     dr: float,
 ) -> float:
-    """The depth at which the ray (u, v, 1) first meets a sphere swept from s = 0 to 1."""
+    """Return the depth at which the ray (u, v, 1) first meets a sphere swept from s = 0 to 1."""
     unit = 1 / math.sqrt(u * u + v * v + 1)
     along, slope = (x * u + y * v + z) * unit, (dx * u + dy * v + dz) * unit
     # The ray's half chord through the sphere at s, squared, is c + 2 b s - a s^2.
@@ -121,7 +121,7 @@ def shade(depth_mm: F32, labels: U8, colors: F64, focal: float, bgr: U8) -> None
 
 @jit
 def _gentler(before: float, here: float, after: float) -> float:
-    """The smaller one-sided slope, which does not cross a silhouette."""
+    """Return the smaller one-sided slope, which does not cross a silhouette."""
     return here - before if abs(here - before) < abs(after - here) else after - here
 
 

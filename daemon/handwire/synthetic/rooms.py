@@ -66,7 +66,7 @@ class Room:
 
 
 def shows(hand: PosedHand, cover: Bool, camera: Camera) -> bool:
-    """Whether the pixels that the hand covers are enough to know it by."""
+    """Tell whether the hand covers enough pixels to be recognised."""
     pixel_mm = hand.joints_mm[:, 2].mean() / camera[0] / hand.size
     return bool(np.count_nonzero(cover) * pixel_mm**2 > MIN_VISIBLE_MM2)
 
@@ -84,7 +84,7 @@ def cut_off(
 
 
 def random_rooms(count: int, random: np.random.Generator, spread: float = 0.4) -> Iterator[Room]:
-    """Each has one or two hands; the first is within `spread` of the axis, as a slope."""
+    """Yield rooms with one or two hands. The first is within `spread` of the axis, as a slope."""
     firsts = random_hands(count, random, spread)
     for first, second in zip(firsts, random_hands(count, random, spread), strict=True):
         present = [first]
@@ -139,7 +139,7 @@ def overlapping(first: PosedHand, second: PosedHand, random: np.random.Generator
 
 
 def _surroundings(hand: PosedHand, random: np.random.Generator) -> tuple[F64, F64]:
-    """Capsules and panels that lie mostly behind the hand."""
+    """Return capsules and panels that lie mostly behind the hand."""
     centre = hand.joints_mm.mean(axis=0)
     capsules, panels = [np.empty((0, 2, 4))], [np.empty((0, 3, 3))]
     if hand.up is not None:
@@ -192,7 +192,7 @@ def _surroundings(hand: PosedHand, random: np.random.Generator) -> tuple[F64, F6
 
 
 def _desk(hand: PosedHand, up: F64, random: np.random.Generator) -> tuple[F64, F64]:
-    """A desk that the hand rests on or works above, and the things that stand on it."""
+    """Return a desk that the hand rests on or works above, and the things that stand on it."""
     balls = np.concatenate([hand.capsules, hand.arm[:2]]).reshape(-1, 4)
     gap_mm = random.uniform(-6, 2) if random.random() < 0.55 else random.exponential(50)
     if hand.is_pressed:  # flesh flattens, and infrared light sinks into skin

@@ -25,7 +25,7 @@ class DemoScene:
         self._desk = _desk()
 
     def hands(self, time_s: float) -> tuple[F64, F64]:
-        """Camera-space joints and capsules, in mm: the left hand, then the right."""
+        """Return joints and capsules in the camera's millimetres: the left hand, then the right."""
         phase = time_s + np.array([1.3, 0.0])
         closing = (0.5 - 0.5 * np.cos(1.7 * phase))[:, None, None]
         shape = Shape.average(2)
@@ -42,7 +42,7 @@ class DemoScene:
     def render(
         self, time_s: float, skin_bgr: tuple[int, int, int] = SKIN_BGR
     ) -> tuple[U8, U16, U8]:
-        """A BGR frame, its depth in mm, and its labels."""
+        """Return a BGR frame, its depth in mm, and its labels."""
         depth_mm = np.repeat(DESK_MM.astype(np.float32), WIDTH, axis=1)
         labels = np.zeros((HEIGHT, WIDTH), np.uint8)
         for label, capsules in enumerate(self.hands(time_s)[1], start=1):

@@ -111,7 +111,7 @@ def _noise(image: F32, random: np.random.Generator) -> list[F32]:
 
 @cache
 def _noise_fields() -> list[F32]:
-    """Unit noise with grains of a pixel, a few pixels and many."""
+    """Return three fields of unit noise, with fine, medium and coarse grain."""
     random = np.random.default_rng(0)
     fields = []
     for grain in (0.3, 2.0, 7.0):

@@ -28,7 +28,7 @@ def fuse(earlier: Sequence[Detection], later: Sequence[Detection], width: int) -
 
 
 def without_doubtful_depth(found: Sequence[Detection], bgr: U8) -> list[Detection]:
-    """Where colour can see hands, one that only depth sees is likely a forearm or an object."""
+    """Drop a weak hand that depth sees and colour does not. It is likely an arm or an object."""
     if not any(each.poses and each.poses["left"].source == "both" for each in found):
         return list(found)
     return [each for each in found if not _is_doubtful(each, bgr)]
@@ -52,7 +52,7 @@ def _gap(one: Detection, other: Detection) -> float:
 
 
 def _kinship(one: Detection, other: Detection) -> float:
-    """Where hands overlap, both are near, and their sides tell them apart. In frame widths."""
+    """Return a bonus, in frame widths, for having the same side. It settles hands that overlap."""
     return MAX_GAP * math.tanh(one.leftness / 3) * math.tanh(other.leftness / 3)
 
 

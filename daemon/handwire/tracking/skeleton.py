@@ -12,8 +12,8 @@ from handwire_kernels.jit import jit
 from handwire_kernels.subroutine import subroutine
 
 SETTLED_FRAMES = 300  # the shape is the mean of about this many
-# Colour judges a bone to about a tenth in one frame, so it starts from its mean right hand. For each
-# digit: its root along the palm, towards the thumb and out of the back, and then its three bones.
+# One colour frame gives a bone's length only to a tenth, so colour starts from this mean hand.
+# A row is a digit's root (along the palm, towards the thumb, out of the back) and its three bones.
 USUAL_HAND_MM = np.array(
     [
         [22.1, 29.1, -16.6, 36.2, 30.5, 21.3],

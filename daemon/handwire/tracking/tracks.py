@@ -123,7 +123,7 @@ class Tracks:
         ]
 
     def _hide_behind(self, found: Sequence[Detection], width: int, time_s: float) -> None:
-        """Where two hands have become one, both may be there: evidence tells which shows."""
+        """Keep alive a track that vanished at another hand, since it may be behind that one."""
         for track in self._tracks.values():
             near = [each for each in found if track.miss(each.place, width, time_s) < 1]
             if near and time_s - track.seen_s <= MAX_HIDDEN_S:

@@ -102,7 +102,7 @@ class ViewJudge:
 
 
 def _is_across_a_table(found: Sequence[Detection]) -> bool:
-    """Whether a wearer's mask lies below other hands, none of which is held up to the camera."""
+    """Tell whether a wearer's mask lies below other hands, and none of those is raised."""
     poses = [each.poses["left"] for each in found if _is_judged(each)]
     lowest = max(pose.centre[1] for pose in poses)
     return all(upness(pose.joints) < RAISED for pose in poses) and any(
@@ -111,7 +111,7 @@ def _is_across_a_table(found: Sequence[Detection]) -> bool:
 
 
 def _is_stray(found: Detection) -> bool:
-    """A mask with no joints and no arm to the frame's edge is as likely a rug or a cushion."""
+    """Tell whether it is a faint mask with no joints and no arm to the edge, such as a rug."""
     mask = found.mask
     if not mask or found.poses or not mask.assumes_wearer:
         return False
@@ -123,12 +123,12 @@ def _is_judged(found: Detection) -> bool:
 
 
 def _is_vouched_for(found: Detection) -> bool:
-    """A model that the user has calibrated knows better than these rules."""
+    """Tell whether a calibrated model gave its mask. Such a model knows better than these rules."""
     return bool(found.mask and not found.mask.assumes_wearer)
 
 
 def _with_arms_side(found: Detection) -> Detection:
-    """A mask has its own say on the side. Without one, the way that the hand points stands in."""
+    """For a hand with no mask, let the way that it points have a say in its side."""
     if found.mask or not _is_judged(found):
         return found
     leftness = found.pose_leftness + arm_leftness(found.poses["left"].joints)

@@ -15,7 +15,7 @@ def arrays_of(network: DenseNetwork) -> NetworkArrays:
 
 @subroutine
 def scratch() -> tuple[F32, F32, I32]:
-    """Activations, then two arrays that only `run_network` uses."""
+    """Return room for the activations, and two arrays that only `run_network` uses."""
     size = MAX_NEURONS + 4
     return np.empty(size, np.float32), np.empty(size, np.float32), np.empty(size, np.int32)
 

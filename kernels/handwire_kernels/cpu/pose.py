@@ -57,7 +57,7 @@ def sip_pixel(position: int) -> int:
 
 @subroutine
 def sip_feature(patch: I8, x: int, y: int, probes: I8) -> int:
-    """Equation 2. The patch is already scaled by the depth of its centre."""
+    """Return equation 2's feature. The patch is already scaled by the depth of its centre."""
     return patch_at(patch, x + probes[0], y + probes[1]) - patch_at(
         patch, x + probes[2], y + probes[3]
     )
@@ -100,7 +100,7 @@ def vote(patches: I8, nodes: Array, roots: I32, joints: int) -> F32:
 
 @subroutine
 def joint_pixel(position: np.float32, depth: np.float32, distance: np.float32) -> np.int32:
-    """Where a joint shows in the patch, with perspective, held to a little beyond the edge."""
+    """Return where a joint shows in the patch, with perspective, at most a little beyond it."""
     zoom = distance / max(distance + depth, f32(1)) * f32(1 / PATCH_STEP_MM)
     pixel = position * zoom + f32(PATCH_SIDE)
     return np.int32(min(pixel, f32(2 * PATCH_SIDE)) if pixel > 0 else f32(0)) - PATCH_SIDE // 2

@@ -65,9 +65,9 @@ def _inverse(depth_mm: U16, frame: int, x: int, y: int) -> np.float32:
 def sample_views(
     pixels: U16, width: int, camera: F32, views: Array, side: int, step_mm: float
 ) -> I8:
-    """A flat grid for each view. Reading has a loop to itself, so that the others vectorise.
+    """Return a flat grid for each view. `pixels` has a row for each frame.
 
-    `pixels` has a row for each frame.
+    Reading has a loop to itself, so that the other loops vectorise.
     """
     height = pixels.shape[1] // width
     fx, fy, left, top = camera[0], camera[1], camera[2] + f32(0.5), camera[3] + f32(0.5)

@@ -72,7 +72,7 @@ def is_at_work(contact: float | None, is_worn: bool) -> bool:
 
 
 def _vertical_way(direction: F64) -> str | None:
-    """The direction is in the picture, or in camera space."""
+    """Return "up", "down" or None, for a direction in the picture or in camera space."""
     across, down, *away = direction.tolist()
     if math.atan2(math.hypot(across, *away), abs(down)) > VERTICAL_CONE:
         return None

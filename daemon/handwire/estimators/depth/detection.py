@@ -45,7 +45,7 @@ def scouted(kernel: DepthKernel, scout: GridNetwork, seeds: Array) -> Array:
 
 
 def alignments(kernel: DepthKernel, aligner: GridNetwork, views: Array) -> list[Array]:
-    """The views that remain after each round."""
+    """Return the views that remain after each round."""
     rounds = [views]
     for floor in ALIGNER_FLOORS:
         answers = kernel.inspect(rounds[-1], aligner)
@@ -87,7 +87,7 @@ def _advance(views: Array, answers: F32, floor: float, limit: int) -> tuple[Arra
 
 @jit
 def _best_apart(views: Array, answers: F32, floor: float, limit: int, moved: Array) -> I64:
-    """For each frame, the best views above `floor` that are not of one place once they have moved.
+    """Return each frame's best views above `floor`, leaving out those that move to one place.
 
     Only those above `floor` are written to `moved`.
     """

@@ -65,7 +65,7 @@ class DepthEstimator(Estimator):
         without_hand(*blank, np.ones((1, 3), np.float32), 1.0)
 
     def find_skeletons(self, depth_mm: U16, camera: Camera) -> Skeletons:
-        """For a (frames, h, w) batch; each frame stands alone."""
+        """Return the hands in a (frames, h, w) batch, in which each frame stands alone."""
         views, logits = detect(self._kernel, self.model.detector, depth_mm, camera)
         return hands_among(self._reader.read(views, depth_mm, camera), logits)[0]
 

@@ -59,7 +59,7 @@ class SkeletonReader:
     def read(
         self, views: Array, depth_mm: U16, camera: Camera, colours_mm: F64 | None = None
     ) -> Skeletons:
-        """The guide refines `colours_mm`, the joints that colour saw. Or else the forest votes."""
+        """Return each view's skeleton, starting from the forest's vote or from colour's joints."""
         # The model knows right hands only: try each hand as it is and mirrored.
         both = views.take(np.arange(2 * len(views)), mode="wrap")
         both["right"][len(views) :] *= -1

@@ -22,7 +22,7 @@ class Skeleton:
 
     @classmethod
     def learn(cls, names: tuple[str, ...], poses: F32) -> Self:
-        """Bones are the tree of joint pairs whose distances vary least."""
+        """Take as bones the tree of joint pairs whose distances vary least."""
         from scipy.sparse.csgraph import minimum_spanning_tree
 
         poses = poses[:: max(1, len(poses) // 2000)]

@@ -34,7 +34,7 @@ def _aim(
 
 @jit
 def aimed(centres_mm: F64, downs: F64, sizes: F64) -> Array:
-    """Views of frame 0."""
+    """Return views of frame 0 with these centres, downward directions and hand sizes."""
     views = np.zeros(len(sizes), VIEW)
     for i in range(len(views)):
         x, y, z = centres_mm[i]
@@ -82,7 +82,7 @@ def _aim_at_cells(
 
 @subroutine
 def move(view: Any, step: F32) -> None:
-    """A step is a shift (3), the new up (2), both in the view's terms, and the log of a zoom."""
+    """Move a view by a shift (3), a new up (2), both in its own terms, and the log of a zoom."""
     centre, right, down = view["centre"], view["right"], view["down"]
     closer = 1 + step[2] / view["distance"]
     x = centre[0] * closer + step[0] * right[0] + step[1] * down[0]
@@ -109,7 +109,7 @@ def moved(views: Array, steps: F32) -> Array:
 def jittered(
     views: Array, shift_mm: float, turn: float, zoom: float, random: np.random.Generator
 ) -> Array:
-    """Each spread is a standard deviation."""
+    """Shift, turn and zoom each view at random, with these standard deviations."""
     angles = random.normal(0, turn, len(views))
     shifts, zooms = random.normal(0, shift_mm, (len(views), 3)), random.normal(0, zoom, len(views))
     return moved(views, np.c_[shifts, np.sin(angles), -np.cos(angles), zooms].astype(np.float32))
@@ -137,7 +137,7 @@ def _axes(views: Array) -> F32:
 
 
 def from_view(views: Array, points: F32) -> F32:
-    """(views, n, 3) in hand mm to camera mm."""
+    """Convert (views, n, 3) points from each view's own millimetres to the camera's."""
     return np.asarray(points @ _axes(views) + views["centre"][:, None])
 
 

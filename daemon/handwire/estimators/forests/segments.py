@@ -58,7 +58,7 @@ class Segment:
         return near
 
     def hand_centre(self) -> F64:
-        """The thickest place near the end that is farthest from the wearer's body."""
+        """Return the thickest place near the end that is farthest from the wearer's body."""
         height, width = self.shape
         body = (width / 2, 1.5 * height)
         root = self.edge_points.mean(axis=0) if len(self.edge_points) else body

@@ -143,7 +143,7 @@ class JointEstimator:
             self._try_hidden(frame)
 
     def _look_around(self, frame: Sightings, hand_pixels: float, motion: Motion) -> None:
-        """The kinds of search take turns, so that no frame is much slower than the rest."""
+        """Search for more hands. The kinds of search take turns, so that no frame is very slow."""
         if frame.is_full or motion.is_empty:
             return
         turn, step = divmod(frame.index, LOOK_CLOSER_EVERY)
@@ -212,7 +212,7 @@ class JointEstimator:
                 self._try(frame, proposal.crop, PROPOSAL_DOUBT)
 
     def _try_hidden(self, frame: Sightings) -> None:
-        """The detector takes hands that touch for one, so look where the other would come out."""
+        """Look where a hidden hand would come out. The detector sees touching hands as one."""
         for hand in frame.lost:
             if hider := frame.hider(hand):
                 at, was = hider.next_crop, hand.next_crop

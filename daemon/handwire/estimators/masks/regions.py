@@ -197,7 +197,7 @@ def _pieces(runs: I64, sums: F64) -> I64:
 
 @subroutine
 def _joined(runs: I64, sums: F64, pieces: I64) -> tuple[I64, F64]:
-    """Each piece joins a larger one of its side that is close by.
+    """Join each piece to a larger one of its side that is close by.
 
     Returns each run's group, and the leftness of each group's largest piece.
     """

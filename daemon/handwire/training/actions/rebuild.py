@@ -24,7 +24,7 @@ def rebuild(
         bool, typer.Option(help="Fit only the gestures, as a new joint model needs.")
     ] = False,
 ) -> None:
-    """A fifth of HaGRID is left out, for `benchmarks/actions_accuracy.py` to score."""
+    """Train the action model. A fifth of HaGRID is left out, for the benchmark to score."""
     check_output(output, ActionModel)
     named = list(named_hands(data))
     if keep_contact:

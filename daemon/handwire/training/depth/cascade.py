@@ -54,7 +54,7 @@ def train_cascade(
     progress: Progress,
     head_starts: Sequence[HeadStart | None] = (),
 ) -> tuple[tuple[PoseRegressor, ...], PoseRegressor]:
-    """The judge learns from `unseen`, where the stages err as they will in use."""
+    """Return the stages and the judge, which learns from how the stages err on `unseen`."""
     head_starts = head_starts or [None] * (len(STAGES) + 1)
     poses = _in_chunks(lambda rows: _voted(patches[rows], forest), len(patches))
     stages = _fit_stages("cascade", STAGES, patches, poses, steps, random, progress, head_starts)
@@ -145,7 +145,7 @@ def _refined(patches: Patches, poses: F32, stage: PoseRegressor) -> F32:
 
 
 def _probes(design: Design, joints: int, random: np.random.Generator) -> I32:
-    """A sunflower spiral around each joint, and a grid around the centre."""
+    """Return probes in a sunflower spiral around each joint, and in a grid around the centre."""
     probes = []
     each = design.around_joints // joints
     for joint in range(joints):

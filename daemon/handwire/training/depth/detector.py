@@ -35,9 +35,9 @@ Examples = tuple[I8, F32]  # grids, and their `_targets`
 def train_detector(
     rooms: int, steps: int, seed: int, progress: Progress, start: Detector | None = None
 ) -> Detector:
-    """In each round the detector searches new rooms, and learns from all that it has looked at.
+    """Train a detector, from `start` if there is one.
 
-    It goes on from `start`, if there is one.
+    In each round it searches new rooms, and learns from all that it has looked at.
     """
     seeds = iter(np.random.SeedSequence(seed).spawn(1 + len(ROUNDS)))
     random = np.random.default_rng(next(seeds))
@@ -136,7 +136,7 @@ def _lessons(
 
 
 def _targets(views: Array, hands: list[PosedHand]) -> F32:
-    """The distance to the nearest hand in its own mm, then the step to it."""
+    """Return the distance to the nearest hand in its own mm, and then the step to it."""
     if not hands:
         return np.tile(np.array([np.inf, 0, 0, 0, 0, 0, 0], np.float32), (len(views), 1))
     joints = np.array([hand.joints_mm for hand in hands])

@@ -15,7 +15,7 @@ SAMPLES_A_LINE = 6
 
 @jit
 def joint_distances(pixels: I8, distances: F32, joints: F32, bones: I32, geodesic: bool) -> U8:
-    """(n, joints, joints): the paper's delta, or else the straight distance.
+    """Return (n, joints, joints) distances: the paper's geodesic delta, or else straight ones.
 
     A geodesic is the shortest path along bones and along lines that do not leave the hand.
     """
@@ -65,7 +65,7 @@ def _leaves_hand(patch: I8, distance: np.float32, start: F32, end: F32) -> bool:
 
 @jit
 def divide(distances: U8, samples: I32, joints: I32) -> Bool:
-    """Equations 4 and 5: which of `joints` go with the first of the two best medoids."""
+    """Tell which of `joints` go with the first of the two best medoids (equations 4 and 5)."""
     count = len(joints)
     summed: F64 = np.zeros((count, count))
     for sample in samples:

@@ -68,7 +68,7 @@ class Learner:
         self.inputs = self._layers[0].inputs[:, :-1]
 
     def start_from(self, layers: Sequence[F32]) -> None:
-        """As `dense_layers` gives them."""
+        """Take these weights, laid out as `dense_layers` gives them."""
         for layer, weights in zip(self._layers, layers, strict=True):
             layer.weights[:] = weights / (self._units if layer is self._layers[-1] else 1)
         # A long run has the time to settle again after larger steps.
@@ -93,7 +93,7 @@ class Learner:
         self._step += 1
 
     def network(self) -> DenseNetwork:
-        """With 8-bit weights."""
+        """Return the trained network, with its weights rounded to 8 bits."""
         weights, scales, biases = [], [], []
         for layer in self._layers:
             exact = layer.weights * (self._units if layer is self._layers[-1] else 1)
@@ -113,7 +113,7 @@ class Learner:
 
 
 def dense_layers(network: DenseNetwork) -> list[F32]:
-    """Each (inputs + 1, outputs), with the biases in the last row."""
+    """Return each layer's weights as (inputs + 1, outputs), with the biases in the last row."""
     inputs, outputs = network.sizes[:-1], network.sizes[1:]
     weights = np.split(network.weights, np.cumsum(inputs * outputs)[:-1])
     scales, biases = (
@@ -126,7 +126,7 @@ def dense_layers(network: DenseNetwork) -> list[F32]:
 
 
 def distance_gradient(residuals: Array, softness: float) -> Array:
-    """Of the length along the last axis, rounded off near zero."""
+    """Return the gradient of the length along the last axis, rounded off near zero."""
     squared = np.einsum("...i,...i->...", residuals, residuals)
     return np.asarray(residuals / np.sqrt(squared + softness**2)[..., None])
 

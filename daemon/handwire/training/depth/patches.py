@@ -40,7 +40,7 @@ class Patches:
 
     @classmethod
     def gather(cls, parts: Iterable["Patches"], most: int, joints: int) -> Self:
-        """Into one allocation, so that the patches are never in memory twice."""
+        """Join the parts in one allocation, so that the patches are never in memory twice."""
         pixels = np.empty((most, PATCH_SIDE**2), np.int8)
         distances, poses = np.empty(most, np.float32), np.empty((most, joints, 3), np.float32)
         count = 0
@@ -53,7 +53,7 @@ class Patches:
 def generated_patches(
     detector: Detector, count: int, seed: np.random.SeedSequence, progress: Progress
 ) -> Iterable[Patches]:
-    """At most `count`: hands that are hidden are left out."""
+    """Yield at most `count` patches of generated hands. Hidden hands are left out."""
     return _in_jobs(partial(_generate, detector), count, seed, progress)
 
 
@@ -79,7 +79,7 @@ def labelled_patches(
     seed: np.random.SeedSequence,
     progress: Progress,
 ) -> Iterable[Patches]:
-    """Each frame `copies` times: shifted, turned and zoomed anew each time."""
+    """Yield `copies` patches of each frame, each shifted, turned and zoomed anew."""
     step = max(1, FRAMES_A_JOB // copies)
     chunks = [examples[start : start + step] for start in range(0, len(examples), step)]
     jobs = list(zip(chunks, seed.spawn(len(chunks)), strict=True))

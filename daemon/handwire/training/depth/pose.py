@@ -52,7 +52,7 @@ class PoseTraining:
 def train_pose(
     dataset: PoseDataset, base: PoseModel, training: PoseTraining, progress: Progress = no_progress
 ) -> PoseModel:
-    """The model keeps the detector of `base`."""
+    """Train a model on labelled frames. It keeps the detector of `base`."""
     data_seed, model_seed, generated_seed = np.random.SeedSequence(training.seed).spawn(3)
     frames, joints = len(dataset.examples), len(dataset.joint_names)
     require(
@@ -100,7 +100,7 @@ def train_on_generated(
     progress: Progress = no_progress,
     start: PoseArrays | None = None,
 ) -> PoseModel:
-    """The forest is always new. The cascade goes on from that of `start`, if there is one."""
+    """Grow a new forest, and train the cascade, from that of `start` if there is one."""
     data_seed, model_seed, judge_seed = np.random.SeedSequence(training.seed).spawn(3)
     parts = generated_patches(detector, hands, data_seed, progress)
     patches = Patches.gather(parts, hands, len(MEDIAPIPE_JOINTS))

@@ -51,7 +51,7 @@ class Relabelling:
         return replace(patches, joints=np.stack(joints, axis=1))
 
     def head_starts(self) -> list[HeadStart]:
-        """For each stage, then the judge: every joint stands in for its nearest."""
+        """Return starting weights for each stage and the judge. A joint takes its nearest one's."""
         joints, starts = len(self._blends), []
         for stage in (*self._shipped.stages, self._shipped.judge):
             probes, (first, middle, last) = stage.probes.copy(), dense_layers(stage.network)

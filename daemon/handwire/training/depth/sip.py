@@ -72,7 +72,7 @@ def train_forest(
 def _grow_tree(
     pixels: I8, poses: F32, distances: U8, order: I32, fewest: int, random: np.random.Generator
 ) -> Array:
-    """A node holds ranks into `order`, ascending, so that the first k subsets are a prefix."""
+    """Grow a tree. A node holds ascending ranks into `order`, so its first subsets are a prefix."""
     nodes = np.zeros(4 * poses.shape[1] * (len(order) // fewest + 1), SIP_NODE)
     used = 1
     everyone, all_joints = (
@@ -156,7 +156,7 @@ def _best_split(
     smallest: int,
     random: np.random.Generator,
 ) -> tuple[float, I8, int]:
-    """The candidate with the highest gain (equation 3), as a share of the trace before it."""
+    """Return the best candidate's gain (equation 3) over the trace, its probes and threshold."""
     reach = (18 + 1.2 * joints) / PATCH_STEP_MM  # a smaller part of the hand is probed closer
     probes = np.rint(np.clip(random.normal(0, reach, (CANDIDATES, 4)), -60, 60)).astype(np.int8)
     centred = targets - targets.sum(axis=0) / len(targets)

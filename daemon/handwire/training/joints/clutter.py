@@ -19,7 +19,7 @@ def clutter(count: int) -> list[Example]:
 
 
 def _picture(random: np.random.Generator) -> U8:
-    """Overlapping boxes, discs and rows of bars, large ones first, in the colours of a home."""
+    """Draw overlapping boxes, discs and rows of bars, large ones first, in household colours."""
     shades = random.uniform(30, 250, (8, 1))
     palette = shades * SKIN_BGR ** random.normal(0.6, 0.7, (8, 1)) * random.normal(1, 0.05, (8, 3))
     bgr = np.full((SIDE, SIDE, 3), palette[0].clip(0, 255), np.uint8)

@@ -40,11 +40,11 @@ STEM = (
 )
 STEM_SCHEDULE = Schedule(12_000, 0.015, compiled=False)
 HAND_SPREAD = 0.22  # of the crop's side: the stem's errors matter most near its middle
-MATCHED_MAPS = (13, 34, 46)
-MAP_WEIGHTS = (0.01, 0.04, 0.04)
+MATCHED_MAPS = (16, 25, 34, 46)
+MAP_WEIGHTS = (1.0, 1.0, 1.0, 1.0)  # more weight on the answers, which are noisy, did harm
 LABEL_SHARE = 0.4  # of the loss on the answers; the rest is for the teacher's
 BATCH = 32
-RATE, STEM_RATE = 6e-5, 4e-4
+RATE, STEM_RATE = 1e-4, 8e-4
 
 
 def shrunk(parent: Network, crops: LandmarkBatches, work: Path, progress: Progress) -> Network:

@@ -80,7 +80,7 @@ def _convolve_all(steps: Array, weights: F32, maps: F32) -> None:
 
 @subroutine
 def _convolve(step: Any, weights: F32, maps: F32) -> None:
-    """TILE pixels by LANES channels at a time."""
+    """Convolve in blocks of TILE pixels by LANES channels."""
     inputs, channels, side = np.int64(step["inputs"]), np.int64(step["channels"]), step["side"]
     apart = inputs * step["stride"]  # between the inputs of neighbouring outputs
     source_row, dilation = step["source_row"], step["dilation"]
@@ -108,7 +108,7 @@ def _convolve(step: Any, weights: F32, maps: F32) -> None:
 
 @subroutine
 def _add_row(step: Any, y: int, floor: np.float32, maps: F32) -> None:
-    """Bilinear where the added map is half the size."""
+    """Add a row of another map, enlarged bilinearly if that map is half the size."""
     channels, width, halved = np.int64(step["channels"]), step["width"], step["halved"]
     far_y = min(max(y + (y & 1) * 2 - 1, 0), step["height"] - 1)
     near_row = step["added"] + (y >> halved) * step["added_row"]

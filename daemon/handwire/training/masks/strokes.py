@@ -26,7 +26,10 @@ MIN_SHARE_OF_STROKES = 0.2  # on one hand, for its second side to be meant
 
 
 def read_strokes(path: Path, bgr: U8) -> U8:
-    """Blue is left, red right and green background, over the frame, black, white or nothing."""
+    """Read strokes of blue (left), red (right) and green (background).
+
+    They may be painted over the frame, over black or white, or on a transparent layer.
+    """
     image = open_image(path)
     with about(path):
         require(
@@ -59,7 +62,7 @@ def fill_strokes(bgr: U8, strokes: U8, guess: U8) -> U8:
     small = shrink(bgr, WORKING_WIDTH)
 
     def shrunk(mask: Array) -> Bool:
-        """Thin strokes survive."""
+        """Shrink the strokes without losing thin ones."""
         return (
             cv2.resize(mask * np.uint8(255), small.shape[1::-1], interpolation=cv2.INTER_AREA) > 0
         )
