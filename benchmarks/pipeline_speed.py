@@ -7,6 +7,7 @@ import tempfile
 from collections import defaultdict
 from contextlib import contextmanager
 from dataclasses import astuple, replace
+from itertools import islice
 from pathlib import Path
 
 import cv2
@@ -28,10 +29,11 @@ MASKS_ALONE = {"estimate": "masks", "view": "worn"}
 WIDTHS = (180, 320, 640, 960, 1280, 1920, 2560, 3840)
 
 
-def cvar_frames(first=0):
+def cvar_frames():
+    """A hundred frames in a row of each sequence."""
     sequences = (data_folder() / "cvar" / name for name in ("P1", "P4", "P6", "P7"))
-    frames = (list(open_source(each, intrinsics=CVAR_CAMERA).frames()) for each in sequences)
-    return [frame for sequence in frames for frame in sequence[first::5]]
+    frames = (open_source(each, fps=30, intrinsics=CVAR_CAMERA).frames() for each in sequences)
+    return [frame for sequence in frames for frame in islice(sequence, 50, 150)]
 
 
 def fresh_video():
@@ -57,7 +59,7 @@ def mediapipe(video):
 
 def jobs(video):
     """A name, a tracker's options, and frames."""
-    calibrated, depth = replace(shipped_model(ColorModel), is_calibrated=True), cvar_frames(first=2)
+    calibrated, depth = replace(shipped_model(ColorModel), is_calibrated=True), cvar_frames()
     kinect = open_source(data_folder() / "kinect", intrinsics=KINECT_CAMERA)
     two_hands = [replace(each, color=None) for each in open_source("generated-both:100").frames()]
     return [

@@ -110,6 +110,7 @@ class Pipeline:
             if not row.completes:
                 found = fuse(found, detect(row, found), picture.size[0])
         if picture.color is not None:
+            found = [each for each in found if each.mask or each.poses]
             found = without_doubtful_depth(found, picture.color)
             self._rotation_hint.watch(found, picture.still)
             found = self._judge.choose(found, picture.size[0], elapsed_s)

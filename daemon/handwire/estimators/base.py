@@ -85,6 +85,8 @@ class Detection:
     pose_leftness: float = 0.0  # log odds
     gesture: str | None = None  # in this frame alone
     contact: float | None = None
+    # Too doubtful to count as a hand. It becomes the mask of a wearer's hand that has joints.
+    faint_mask: Mask | None = None
 
     @property
     def leftness(self) -> float:

@@ -89,6 +89,7 @@ class Framing:
             found,
             place=self._point(found.place),
             mask=found.mask and self._mask(found.mask),
+            faint_mask=found.faint_mask and self._mask(found.faint_mask),
             poses={side: self._pose(pose) for side, pose in found.poses.items()},
         )
 

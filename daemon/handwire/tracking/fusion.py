@@ -45,7 +45,7 @@ def _is_doubtful(found: Detection, bgr: U8) -> bool:
 def _gap(one: Detection, other: Detection) -> float:
     if one.place == other.place:  # the later estimator started from this very hand
         return -math.inf
-    contours = list(one.mask.contours) if one.mask else []
+    contours = list(mask.contours) if (mask := one.mask or one.faint_mask) else []
     if one.poses:
         contours.append(np.asarray(cv2.convexHull(one.poses["left"].keypoints.astype(np.int32))))
     return -max(cv2.pointPolygonTest(contour, other.place, True) for contour in contours)
@@ -62,4 +62,5 @@ def _joined(one: Detection, other: Detection) -> Detection:
     if one.poses and other.poses:
         wearer = one.poses["left"].wearer  # only colour can tell
         poses = {side: replace(pose, wearer=wearer) for side, pose in other.poses.items()}
-    return Detection(one.place, one.mask or other.mask, poses, leftness)
+    place = one.place if one.mask or one.poses else other.place
+    return Detection(place, one.mask or other.mask, poses, leftness, faint_mask=one.faint_mask)

@@ -128,11 +128,11 @@ def _is_vouched_for(found: Detection) -> bool:
 
 
 def _with_arms_side(found: Detection) -> Detection:
-    """For a hand with no mask, let the way that it points have a say in its side."""
+    """Give a wearer's hand with no mask any faint one, and let its direction speak for its side."""
     if found.mask or not _is_judged(found):
         return found
     leftness = found.pose_leftness + arm_leftness(found.poses["left"].joints)
-    return replace(found, pose_leftness=leftness)
+    return replace(found, pose_leftness=leftness, mask=found.faint_mask)
 
 
 def _without_wearers_mask(found: Detection) -> Detection:

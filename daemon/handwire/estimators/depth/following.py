@@ -23,7 +23,7 @@ SURELY_FOLLOWED = 1.0  # with a lower logit of its own, it may have moved elsewh
 NEAR_MM = 60.0  # to where a hand was expected
 CLOSE_MM = 200.0  # between two hands
 MOMENTUM = 0.7  # the share of its last step that a hand is expected to take again
-SIDE_MEMORY = 0.7
+SIDE_MEMORY, SURE_SIDE = 0.7, 5.0
 SHARPNESS = 4  # two poses are blended by their expected errors to this power
 
 
@@ -35,6 +35,11 @@ class Expected(NamedTuple):
     steps_mm: F32  # (hands, 3) that they should take
     leftness: F32
     leads: F32
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether there is one hand, and no doubt about its side."""
+        return len(self.views) == 1 and abs(self.leftness.item()) > SURE_SIDE
 
     @property
     def are_close(self) -> bool:
@@ -62,7 +67,10 @@ def follow(
             more_views, more_answers = searched(kernel, detector, depth_mm, camera)
             views, answers = geometry.joined(views, more_views), np.vstack([answers, more_answers])
     views, logits = finalists(views, answers)
-    found = reader.read(views, depth_mm, camera)
+    if last is not None and last.is_plain and not (must_search or is_in_doubt):
+        found = reader.read_as(views, last.leftness.item())
+    else:
+        found = reader.read(views, depth_mm, camera)
     if last is not None and last.are_close:
         _carry_poses(reader, found, last)
     hands, leads = hands_among(found, logits)

@@ -73,6 +73,17 @@ class SkeletonReader:
         joints = joints.reshape(2, len(views), *joints.shape[1:])
         return Skeletons(views, joints, errors.reshape(2, -1), leftness)
 
+    def read_as(self, views: Array, leftness: float) -> Skeletons:
+        """Do the same in half the time for a known side. Its skeleton stands for both guesses."""
+        own = geometry.mirrored(views) if leftness > 0 else views
+        joints, errors, logits = self._posed(own, self._model.arrays)
+        return Skeletons(
+            views,
+            np.array([joints] * 2),
+            np.array([errors] * 2),
+            math.copysign(1, leftness) * logits,
+        )
+
     def refine(self, views: Array, guesses: I64, starts_mm: Array) -> tuple[F32, F32]:
         """Return joints and errors that the cascade reaches from these poses, of known sides."""
         views = views.copy()

@@ -131,9 +131,8 @@ def sizes_of(views: Array) -> F32:
 
 
 def _axes(views: Array) -> F32:
-    return np.stack(
-        [views["right"], views["down"], views["centre"] / views["distance"][:, None]], 1
-    )
+    away = views["centre"] / views["distance"][:, None]
+    return np.concatenate([views["right"], views["down"], away], axis=1).reshape(-1, 3, 3)
 
 
 def from_view(views: Array, points: F32) -> F32:

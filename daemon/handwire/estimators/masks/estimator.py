@@ -12,6 +12,7 @@ from handwire.estimators.base import (
     Hints,
     Mask,
     Options,
+    Point,
     Scene,
 )
 from handwire.estimators.forests.segmenter import forest_pool
@@ -21,6 +22,8 @@ from handwire.estimators.masks.regions import (
     MIN_CONFIDENCE,
     NO_HANDS,
     WARY_CONFIDENCE,
+    Grouping,
+    Region,
     find_regions,
 )
 from handwire.frame import Frame
@@ -30,6 +33,7 @@ from handwire_kernels.mask_layout import CELLS_ACROSS, CELLS_DOWN, MaskMaps, wor
 from handwire_kernels.network_layout import Network
 
 MIN_PIECE_CELLS = 2  # smaller pieces and holes are noise
+FAINT_CONFIDENCE = 0.55
 
 
 class MaskEstimator(Estimator):
@@ -62,12 +66,25 @@ class MaskEstimator(Estimator):
         return self._kernel.segment([frame.images["color"] for frame in frames])
 
     def detect(self, frame: Frame, maps: MaskMaps, hints: Hints) -> Findings:
-        found = find_regions(maps.logits, hints.memory or NO_HANDS, self._floor)
+        earlier = hints.memory or NO_HANDS
+        found = find_regions(maps.logits, earlier, self._floor)
+        hands = [Detection(*each) for each in self._masks(frame, maps, found)]
+        if len(found.regions) < 2 and self._options.estimate == "both":
+            faint = find_regions(maps.logits, earlier, FAINT_CONFIDENCE)
+            masks = self._masks(frame, maps, faint, known=found.regions)
+            hands += [Detection(place, faint_mask=mask) for place, mask in masks]
+        return Findings(hands, found)
+
+    def _masks(
+        self, frame: Frame, maps: MaskMaps, found: Grouping, known: Sequence[Region] = ()
+    ) -> Iterator[tuple[Point, Mask]]:
+        """Yield the place and mask of each region that is not `known`."""
         width = frame.size[0]
         across, down = width / CELLS_ACROSS, len(maps.hand_bits) / CELLS_DOWN
         min_area = MIN_PIECE_CELLS * across * down
-        detections = []
         for owner, region in enumerate(found.regions, start=1):
+            if region in known:
+                continue
             if contours := outlines(maps.hand_bits, width, found.owners, owner, min_area):
                 centre = ((region.x + 0.5) * across - 0.5, (region.y + 0.5) * down - 0.5)
                 place, angle = region.placement(across, down)
@@ -80,8 +97,7 @@ class MaskEstimator(Estimator):
                     self._assumes_wearer,
                     _reaches_edge(found.owners, owner),
                 )
-                detections.append(Detection(place, mask))
-        return Findings(detections, found)
+                yield place, mask
 
 
 def _reaches_edge(owners: U8, owner: int) -> bool:
