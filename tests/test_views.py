@@ -1,6 +1,7 @@
 """Joints from colour through the tracker: views, options, and turned or padded pictures."""
 
 import json
+from dataclasses import replace
 from itertools import islice
 
 import cv2
@@ -9,9 +10,12 @@ import pytest
 
 from handwire import Frame, HandwireError, Tracker, open_source
 from handwire.estimators.base import Detection, Mask, Pose
+from handwire.estimators.masks.model import ColorModel
+from handwire.models.store import shipped_model
 from handwire.support.camera import to_pixels
 from handwire.synthetic.scene import CAMERA
 from handwire.tracking.view import ViewJudge
+from handwire_kernels.mask_layout import HAND
 from helpers import json_lines, succeed
 
 
@@ -136,6 +140,24 @@ def test_a_faint_mask_far_from_the_edge_counts_only_once_the_camera_is_known_to_
     assert (play(ViewJudge("auto"), 1, rug), play(ViewJudge("worn"), 1, rug)) == ([], [300])
     rug.mask.reaches_edge = True
     assert play(ViewJudge("auto"), 1, rug) == [300]
+
+
+def test_a_mask_too_doubtful_to_be_a_hand_is_kept_only_with_joints(scene):
+    bgr, labels = scene.color(0.0)
+    model = shipped_model(ColorModel)
+    weights = model.network.weights.copy()
+    filters, biases, _ = replace(model.network, weights=weights).layer_weights()[-1]
+    filters[HAND] *= 0.1
+    biases[HAND] *= 0.1
+    timid = replace(model, network=replace(model.network, weights=weights))
+    found = {}
+    for estimate in ("masks", "both"):
+        with Tracker(timid, backend="cpu", view="worn", estimate=estimate) as tracker:
+            found[estimate] = tracker.process(bgr).mask
+    assert not found["masks"].any()
+    assert (
+        np.mean(found["both"][-20][labels[-20] > 0] > 0) > 0.8
+    )  # the arms, where they leave the frame
 
 
 def test_hands_that_could_be_anyones_and_have_no_mask_mean_a_facing_camera():

@@ -33,6 +33,7 @@ from handwire_kernels.backend import Backend
 LOOK_CLOSER_EVERY = 12  # frames, while hands are fewer than the maximum
 # A false hand would be followed for ever, so one that is less than plain is checked now and then.
 CHECK_EVERY, PLAIN_PRESENCE, MAX_FAILED_CHECKS = 3, 5.5, 3
+CLEAR_START = 1.0  # log odds. A new hand with less begins as if it had failed one check
 NEAR_OVER_CROP, NEAR_PIXELS = 1.6, 128
 # Log odds. A palm that is less than sure counts against its hand, and a hand's past counts for it.
 MIN_PALM, SURE_PALM = -0.4, 1.2
@@ -243,7 +244,8 @@ class JointEstimator:
                 return
             [turned] = self._read(frame, _turned(crop))
             seen, presence = average([look, turned]), _joint_presence(look, turned)
-        self._add(frame, seen, presence - doubt, credit, crop_around(seen.points), None)
+        failures = int(presence - doubt + credit - PRESENCE_BIAS < CLEAR_START)
+        self._add(frame, seen, presence - doubt, credit, crop_around(seen.points), None, failures)
 
     def _read(self, frame: Sightings, *crops: Crop) -> list[Landmarks]:
         facing = [crop.facing(frame.intrinsics) for crop in crops]
@@ -257,7 +259,7 @@ class JointEstimator:
         credit: float,
         crop: Crop,
         follows: int | None,
-        failures: int = 0,
+        failures: int,
     ) -> None:
         keypoints, odds = seen.points[:, :2], presence + credit - PRESENCE_BIAS
         width, height = frame.size

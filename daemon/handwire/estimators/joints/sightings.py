@@ -87,7 +87,8 @@ class Sightings:
         credits += [
             min(hand.credit, PARTNER_CREDIT)
             for hand in self.hands
-            if _are_opposite(seen, hand) and _are_akin(seen, hand)
+            # Where masks work, they would show the other hand.
+            if not self.proposals and _are_opposite(seen, hand) and _are_akin(seen, hand)
         ]
         return max(credits, default=0.0)
 
