@@ -50,5 +50,5 @@ class MotionWatch:
             return EVERYWHERE
         least = max(MIN_CHANGE, CHANGE_SHARE * sum(cv2.mean(cells)) / 3)
         is_same = cv2.inRange(cv2.absdiff(cells, self._earlier[0]), (0, 0, 0), (least,) * 3)
-        x, y, width, height = cv2.boundingRect(~is_same)
+        x, y, width, height = cv2.boundingRect(cv2.bitwise_not(is_same))
         return Motion(x / CELLS[0], y / CELLS[1], (x + width) / CELLS[0], (y + height) / CELLS[1])
