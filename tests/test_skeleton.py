@@ -46,7 +46,8 @@ def test_a_finger_cannot_bend_far_backwards(scene):
 
 @pytest.mark.parametrize("source", ["color", "depth"])
 def test_a_shaking_camera_with_poses_leaves_a_still_hand_still_in_the_world(scene, source):
-    truth = scene.hands(0.0)[0][1] / 1000
+    # With an average hand's bones, the skeleton has nothing to learn.
+    truth = HandSkeleton("right", starts_as_usual=True).fit(scene.hands(0.0)[0][1] / 1000)[0]
 
     def worst_mm(gives_poses):
         tracks, misses = Tracks(smooth=True, hold_sides=True), []

@@ -23,7 +23,7 @@ USUAL_HAND_MM = np.array(
         [73.2, -24.4, -4.3, 27.9, 17.2, 13.6],
     ]
 )
-USUAL_HAND_FRAMES = 90  # that it counts for
+USUAL_HAND_FRAMES = 45  # that it counts for. With more, bones are steadier but fit less well
 # Radians, for the thumb's three bones and then a finger's: least and most flexion, and sideways.
 LIMITS = np.radians(
     [
