@@ -37,6 +37,7 @@ REAL_FRAMES, FACING_FRAMES = 0.5, 0.12  # of scenes; in the rest, arms are paste
 CLOSE_UPS = 0.52  # of pasted scenes: a narrow lens, with large hands cut off by the edge
 CROSSED = 0.35  # of the other pasted scenes
 FROM_THE_SIDE = 0.3  # of arms that are not crossed
+HEAD_TURNED = 0.35  # of wide views: the body is off to one side, and so are both arms
 GLOVES = 0.2
 GENTLE = 0.3
 HINTED = 0.15
@@ -281,7 +282,10 @@ class _Scene:
         look = self._look(gloves, sleeves=0.4)
         self.has_gloves = look.glove is not None
         middle, limb = random.normal(0.5, 0.1), self._pick(self._materials.limbs, ARMS)
-        is_crossed = not is_close and self._chance(CROSSED)
+        is_turned = not is_close and self._chance(HEAD_TURNED)
+        if is_turned:
+            middle = random.uniform(-0.05, 1.05)
+        is_crossed = not (is_close or is_turned) and self._chance(CROSSED)
         if is_crossed:
             length, crossing = random.uniform(0.13, 0.3), random.uniform(0.8, 2.2)
         if not is_close and self._chance(0.2):  # a camera that looks down sees its wearer's chest
@@ -314,15 +318,18 @@ class _Scene:
                     np.array([middle * width, height - min(crossing * length, 0.5 * height)])
                     + beyond
                 )
+            grip = wrist + rotation(angle) @ random.normal((-0.2 * sign, -0.9), 0.2) * length
+            if not is_close and self._chance(0.3):  # something large hangs from the hand
+                self._add_held(grip, length * random.uniform(1.2, 3), skin_like=0.4)
             cover = self._paste(limb, wrist, length * random.uniform(0.88, 1.12), angle, sign, look)
             own = self.right if sign > 0 else self.left
             cv2.max(own, cover, own)
-            if self._chance(0.3):  # a held thing
-                border = effects.thing_border(length * random.uniform(0.5, 1.6), random)
-                grip = wrist + rotation(angle) @ random.normal((-0.2 * sign, -0.9), 0.2) * length
-                self._hide(
-                    effects.paint_thing(self.bgr, (border + grip) * self._to_pixels, random, 0.15)
-                )
+            if self._chance(0.3):
+                self._add_held(grip, length * random.uniform(0.5, 1.6), skin_like=0.15)
+
+    def _add_held(self, grip: F64, size: float, skin_like: float) -> None:
+        border = (effects.thing_border(size, self._random) + grip) * self._to_pixels
+        self._hide(effects.paint_thing(self.bgr, border, self._random, skin_like))
 
     def _add_stranger(self) -> None:
         """Add someone across the table, whose arms reach towards the camera."""
