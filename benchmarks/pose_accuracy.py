@@ -23,7 +23,7 @@ from handwire_kernels.cpu.pose import vote
 app = typer.Typer(add_completion=False)
 ALIKE = ("P4", "P6", "P7")  # P1's bones are 1.43 times as long
 KINECT_CAMERA = (363.9, 363.9, 255.4, 206.3)
-HEADER = ["Mean error, mm", "Within 40 mm", "Missed", "Extra hands", "Side right"]
+HEADER = ["Mean error, mm", "Within 40 mm, %", "Missed", "Extra hands", "Side right, %"]
 
 
 def cvar(names, start=0.0, stop=1.0):
@@ -42,7 +42,8 @@ def scored(model, dataset, method="default"):
 
 def columns(scores):
     keys = "mean_error_mm", "within_40_mm", "missed", "extra_hands", "side_right"
-    return list(map(scores.to_dict().get, keys))
+    error_mm, within, missed, extra, side_right = map(scores.to_dict().get, keys)
+    return [error_mm, 100 * within, missed, extra, 100 * side_right]
 
 
 @app.command()
@@ -131,20 +132,6 @@ def forests():
         ]
     ]
     table(["Mean error, hand mm", "Generated", "CVAR, 50 to 70%"], rows)
-
-
-@app.command()
-def left_out():
-    rows = []
-    for name in ALIKE:
-        others = cvar([other for other in ALIKE if other != name])
-        rows.append(
-            (
-                name,
-                *scored(train_pose(others, shipped_model(PoseModel), PoseTraining()), cvar([name])),
-            )
-        )
-    table(["Sequence left out, 21 joints", *HEADER], rows)
 
 
 if __name__ == "__main__":
