@@ -34,6 +34,7 @@ def color(
     steps: int = 20_000,
     rate: float = 0.003,
     seed: int = 0,
+    kept: Annotated[float, typer.Option(help="The share of the change to keep.")] = 1.0,
 ) -> None:
     """Train the mask network further, and grow new forests. Needs the `train` extra."""
     if without and output.resolve() == shipped_path(ColorModel).resolve():
@@ -48,13 +49,11 @@ def color(
         raise typer.BadParameter(f"{start} has no mask network")
     examples = kitchen_frames(data, without) + list(read_color_datasets([data / "cmu"]))
     examples += [GeneratedExample(time_s) for time_s in (-10.0, -20.0, -30.0)]
-    materials, schedule = (
-        gather_materials(data, without),
-        Schedule(steps, rate, seed),
-    )
+    materials, schedule = gather_materials(data, without), Schedule(steps, rate, seed)
     with progress_bars() as progress:
-        network = train_masks(network, materials, schedule, checkpoint, progress)
+        trained = train_masks(network, materials, schedule, checkpoint, progress)
         model = train_color(examples, ColorTraining(pool_size=len(examples)), progress=progress)
+    network = replace(network, weights=(1 - kept) * network.weights + kept * trained.weights)
     save_model(replace(model, network=network, is_calibrated=False).check(), output)
 
 
