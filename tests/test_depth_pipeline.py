@@ -122,6 +122,23 @@ def test_a_second_look_without_the_first_hand_finds_more_hands_that_overlap(trac
     assert with_it >= pairs_found() + 5
 
 
+def test_a_model_of_ones_own_takes_no_second_look(pose_model, scene, monkeypatch):
+    """Its judge has seen nothing but hands, and would pass the stump of an erased one."""
+    looks = []
+
+    def without_hand(depth_mm, *_):
+        looks.append(depth_mm)
+        return depth_mm
+
+    monkeypatch.setattr("handwire.estimators.depth.following.without_hand", without_hand)
+    depth_mm = scene.render(0.0)[1]
+    depth_mm[:, : depth_mm.shape[1] // 2] = 0
+    for model, expected in ((replace(pose_model, guide=()), 0), (pose_model, 1)):
+        with Tracker(model, backend="cpu") as tracker:
+            assert len(tracker.process(still(depth_mm)).hands) == 1
+        assert len(looks) == expected
+
+
 def test_bones_are_brought_to_plausible_lengths(pose_model):
     pose = articulate(Shape.average(1), OPEN_DEG[None]).astype(np.float32)
     assert np.abs(pose_model.skeleton.plausible(pose) - pose).max() < 0.5

@@ -63,7 +63,7 @@ def follow(
         views, answers = last.views, kernel.inspect(last.views, detector.verifier)
         is_in_doubt = bool(answers[:, 0].min() < SURELY_FOLLOWED)
         answers[:, 0] += LOYALTY * np.minimum(last.leads, MAX_LEAD)
-        if is_in_doubt or (must_search and len(views) > 1):
+        if is_in_doubt or (must_search and (len(views) > 1 or not reader.knows_clutter)):
             more_views, more_answers = searched(kernel, detector, depth_mm, camera)
             views, answers = geometry.joined(views, more_views), np.vstack([answers, more_answers])
     views, logits = finalists(views, answers)
@@ -74,12 +74,9 @@ def follow(
     if last is not None and last.are_close:
         _carry_poses(reader, found, last)
     hands, leads = hands_among(found, logits)
-    if len(leads) == 1 and (must_search or last is None):
-        joints_mm, size = (
-            hands.joints_mm[int(hands.leftness[0] > 0), 0],
-            geometry.sizes_of(hands.views),
-        )
-        rest = without_hand(depth_mm, camera, joints_mm, size.item())
+    if len(leads) == 1 and reader.knows_clutter and (must_search or last is None):
+        joints_mm = hands.joints_mm[int(hands.leftness[0] > 0), 0]
+        rest = without_hand(depth_mm, camera, joints_mm, geometry.sizes_of(hands.views).item())
         others = detect(kernel, detector, rest, camera)
         if len(others.views):
             found = found.joined(reader.read(others.views, rest, camera))

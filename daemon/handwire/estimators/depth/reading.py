@@ -55,6 +55,9 @@ class SkeletonReader:
     def __init__(self, model: PoseModel, kernel: DepthKernel, votes_only: bool) -> None:
         self._model, self._kernel, self._votes_only = model, kernel, votes_only
         self._guide = replace(model.arrays, stages=model.guide)
+        # Only a model that was trained in whole rooms has a guide. The judge of any other has seen
+        # nothing but hands, and would take the stump of an erased one for another.
+        self.knows_clutter = bool(model.guide)
 
     def read(
         self, views: Array, depth_mm: U16, camera: Camera, colours_mm: F64 | None = None

@@ -60,9 +60,9 @@ def small(
     work: Work,
     output: Path,
     start: Annotated[Path | None, typer.Option(help="A small model to train further.")] = None,
-    steps: int = 20_000,
+    steps: int = 6000,
 ) -> None:
-    """Distil the shipped model's default landmark network into one of half the cost."""
+    """Distil the shipped model's default landmark network into a quicker one."""
     check_output(output, JointModel, [start, shipped_path(JointModel)])
     model = shipped_model(JointModel)
     detector = CpuBackend().network(model.detector).run
