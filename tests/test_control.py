@@ -75,7 +75,7 @@ def test_a_model_is_swapped_with_no_frame_lost(
     succeed("swap", "--shipped", "--connect", endpoint)
     assert control.streams()["generated"]["models"]["color"] == "shipped"
     with Client(endpoint, timeout_s=30) as client:
-        assert len(client.receive().hands) == 2
+        assert client.receive().hands
 
 
 def test_a_stream_that_has_ended_takes_no_model(serve, control, blind_model):

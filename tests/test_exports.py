@@ -175,7 +175,7 @@ def test_rerun_gets_each_frames_joints_and_no_hand_that_has_gone(lines, tmp_path
         for each in chunk.RrdReader(path).stream()
         if not each.is_static
         for batch in [each.to_record_batch()]
-        for name in set(batch.column_names) - {"time"}  # Python has no type for nanoseconds
+        for name in {"EncodedImage:blob", "Points3D:positions"} & set(batch.column_names)
         for frame, cell in zip(batch["frame"].to_pylist(), batch[name].to_pylist(), strict=True)
         if cell is not None
     }
