@@ -22,7 +22,8 @@ from handwire.datasets.pose import CVAR_CAMERA
 from handwire.estimators.masks.model import ColorModel
 from handwire.models.store import shipped_model
 
-MEDIAPIPE = [Path(".venv-mediapipe/bin/python"), Path(__file__).with_name("mediapipe_peer.py")]
+HERE = Path(__file__).parent
+MEDIAPIPE = [HERE.parent / ".venv-mediapipe/bin/python", HERE / "mediapipe_peer.py"]
 KINECT_CAMERA = (363.9, 363.9, 255.4, 206.3)
 FRAMES_A_CLIP, ROUNDS = 15, 5
 MASKS_ALONE = {"estimate": "masks", "view": "worn"}

@@ -1,4 +1,4 @@
-"""The service under load, on loopback. Name parts to run only those."""
+"""The service under load, on loopback, with masks alone. Name parts to run only those."""
 
 import signal
 import subprocess
@@ -22,6 +22,7 @@ from handwire_client.endpoints import control_endpoint
 
 CAMERA = [sys.executable, Path(__file__).with_name("memory_camera.py")]
 SOAK_FRAMES = 200_000
+MASKS = ("--estimate", "masks", "--view", "worn")
 
 
 def footage(size=HD):
@@ -63,7 +64,7 @@ def received(endpoint, process, duration_s):
 
 def paced_pipeline_ms(images, fps, count):
     times_ms = []
-    with Tracker(backend="cpu") as tracker:
+    with Tracker(backend="cpu", estimate="masks", view="worn") as tracker:
         tracker.prepare(Frame(images[0]))
         for index in range(count):
             started_s = time.perf_counter()
@@ -75,13 +76,13 @@ def paced_pipeline_ms(images, fps, count):
 
 def latency():
     images, alone, served = footage(), [], []
-    with service(images, 60) as (process, endpoint):  # it idles while nobody subscribes
+    with service(images, 60, *MASKS) as (process, endpoint):  # it idles while nobody subscribes
         for _ in range(6):
             served += received(endpoint, process, 5)[0]
             alone += paced_pipeline_ms(images, 60, 300)
     small = footage((320, 180))
     busy = paced_pipeline_ms(small, 1e6, 2000)
-    with service(small, round(10_000 / np.median(busy))) as (process, endpoint):
+    with service(small, round(10_000 / np.median(busy)), *MASKS) as (process, endpoint):
         flooded, missed, _ = received(endpoint, process, 10)
     times_ms = {
         "The pipeline alone, 720p at 60 fps": alone,
@@ -96,7 +97,7 @@ def latency():
 def streams():
     images, rows = footage(), []
     for count in (1, 2, 4, 8, 16):
-        with service(images, 30, streams=count) as (process, endpoint):
+        with service(images, 30, *MASKS, streams=count) as (process, endpoint):
             latencies_ms, missed, cpu_ms = received(endpoint, process, 10)
             own_mb = round((process.memory_info().rss - images.nbytes) / 1e6)
         percentiles = np.percentile(latencies_ms, [50, 99])
@@ -111,7 +112,10 @@ def subscribers(duration_s=90):
         "all = [c.Subscriber(sys.argv[1], masks=True, frames=True) for _ in range(10)]\n"
         "all[-1].receive(); print(flush=True); time.sleep(999)"
     )
-    with service(footage(), 60, "--publish-frames") as (process, endpoint), ExitStack() as cleanup:
+    with (
+        service(footage(), 60, "--publish-frames", *MASKS) as (process, endpoint),
+        ExitStack() as cleanup,
+    ):
         stalled = subprocess.Popen([sys.executable, "-c", script, endpoint], stdout=subprocess.PIPE)
         cleanup.callback(stalled.kill)
         stalled.stdout.readline()
@@ -160,7 +164,7 @@ def disturb(endpoint, control):
 
 
 def faults():
-    options, rows = ("--publish-frames", "--every-frame"), []
+    options, rows = ("--publish-frames", "--every-frame", *MASKS), []
     with (
         service(footage((320, 180)), 1e4, *options, streams=2, has_faults=True) as (
             process,
