@@ -21,9 +21,9 @@ from handwire.bench.timing import Timing, resized, time_pipeline
 from handwire.datasets.pose import CVAR_CAMERA
 from handwire.estimators.masks.model import ColorModel
 from handwire.models.store import shipped_model
+from joints_accuracy import MEDIAPIPE
 
-HERE = Path(__file__).parent
-MEDIAPIPE = [HERE.parent / ".venv-mediapipe/bin/python", HERE / "mediapipe_peer.py"]
+PEER = [MEDIAPIPE, Path(__file__).with_name("mediapipe_peer.py")]
 KINECT_CAMERA = (363.9, 363.9, 255.4, 206.3)
 FRAMES_A_CLIP, ROUNDS = 15, 5
 MASKS_ALONE = {"estimate": "masks", "view": "worn"}
@@ -50,7 +50,7 @@ def mediapipe(video):
         np.save(clips.name, np.reshape(images, (-1, FRAMES_A_CLIP, *images[0].shape)))
 
         def run(complexity):
-            command = [*MEDIAPIPE, clips.name, str(complexity)]
+            command = [*PEER, clips.name, str(complexity)]
             with on_cores(1):
                 printed = subprocess.check_output(command, stderr=subprocess.DEVNULL)
             return Timing.of(*json.loads(printed))

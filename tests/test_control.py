@@ -75,7 +75,8 @@ def test_a_model_is_swapped_with_no_frame_lost(
     succeed("swap", "--shipped", "--connect", endpoint)
     assert control.streams()["generated"]["models"]["color"] == "shipped"
     with Client(endpoint, timeout_s=30) as client:
-        assert client.receive().hands
+        # While the generated arms cross, a fresh start may see only one of them.
+        assert any(len(client.receive().hands) == 2 for _ in range(40))
 
 
 def test_a_stream_that_has_ended_takes_no_model(serve, control, blind_model):
