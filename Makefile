@@ -8,9 +8,10 @@ DATA = $(or $(HANDWIRE_DATA),$(error set HANDWIRE_DATA))
 demo: .venv/runs
 	$(BIN)/handwire demo $(if $(SOURCE),"$(SOURCE)")
 
-# BLAS threads spin while they wait, which starves the other test processes.
+# BLAS and OpenMP threads spin while they wait, which starves the other test processes.
 test: $(INSTALLED)
-	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 3 --dist worksteal $(TEST_OPTIONS)
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 \
+		$(BIN)/pytest --numprocesses 3 --dist worksteal $(TEST_OPTIONS)
 
 # With it, `make test` runs the CUDA code on the CPU. It needs nvcc, but no GPU.
 pycuda: $(INSTALLED)

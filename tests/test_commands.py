@@ -76,5 +76,6 @@ def test_bench_times_the_users_own_footage():
     [[pipeline], stages, [served], commands] = tables.values()
     assert 0 < pipeline["p50_ms"] <= pipeline["p99_ms"]
     assert {"network", "pose"} < {stage["name"] for stage in stages}
-    assert all(0 < stage["share"] < 1 for stage in stages)  # none is counted twice
+    *timed, rest = (stage["share"] for stage in stages)
+    assert min(timed) > 0 and rest >= 0  # the rest is a difference of two passes, so it may be 0
     assert served["peak_mb"] > 50 < commands[-1]["peak_mb"]

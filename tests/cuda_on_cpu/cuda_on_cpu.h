@@ -1,6 +1,8 @@
 // Lets g++ run an unchanged .cu file: blocks run in turn, and a block's threads are fibres that
 // change over at __syncthreads. Every other block runs its threads backwards, which shows most
 // missing barriers. It cannot show other races, and has no warp intrinsics.
+#undef _FORTIFY_SOURCE  // it forbids a jump to another stack
+#include <setjmp.h>
 #include <ucontext.h>
 
 #include <algorithm>
@@ -28,35 +30,45 @@ template <class T> T atomicAdd(T* at, T amount) { return std::exchange(*at, *at 
 
 namespace fibres {
 constexpr size_t STACK_BYTES = 1 << 15;
-thread_local ucontext_t scheduler;
-thread_local std::vector<ucontext_t> contexts;
-thread_local std::vector<char> stacks, done;
+constexpr unsigned MAX_THREADS = 1024;
+thread_local jmp_buf scheduler;
+thread_local std::vector<jmp_buf> places(MAX_THREADS);
+thread_local std::vector<std::vector<char>> stacks(MAX_THREADS);
+thread_local std::vector<char> done;
 thread_local std::function<void()> body;
 thread_local bool is_in_fibre;
 
-void start() { body(); done[threadIdx.x] = true; }
+// swapcontext would make a system call each time, and these do not.
+[[gnu::noinline]] void change_over(jmp_buf from, jmp_buf to) { if (!_setjmp(from)) _longjmp(to, 1); }
 
-void make_fibre(unsigned thread)
+void run_thread() { body(); done[threadIdx.x] = true; }
+
+// A fibre is made once, and serves the same thread of every block.
+void serve()
 {
-    getcontext(&contexts[thread]);
-    contexts[thread].uc_stack = {&stacks[thread * STACK_BYTES], 0, STACK_BYTES};
-    contexts[thread].uc_link = &scheduler;
-    makecontext(&contexts[thread], start, 0);
+    for (;;) run_thread(), change_over(places[threadIdx.x], scheduler);
+}
+
+[[gnu::noinline]] void resume(unsigned thread)
+{
+    if (!stacks[thread].empty()) return change_over(scheduler, places[thread]);
+    stacks[thread].resize(STACK_BYTES);
+    ucontext_t fibre;
+    getcontext(&fibre);
+    fibre.uc_stack = {stacks[thread].data(), 0, STACK_BYTES};
+    makecontext(&fibre, serve, 0);
+    if (!_setjmp(scheduler)) setcontext(&fibre);
 }
 
 void run_block(bool is_backwards)
 {
-    contexts.resize(blockDim.x);
-    stacks.resize(std::max(stacks.size(), blockDim.x * STACK_BYTES));
     done.assign(blockDim.x, false);
     is_in_fibre = true;
     for (bool is_first = true; std::count(done.begin(), done.end(), false); is_first = false) {
         for (unsigned i = 0; i < blockDim.x; ++i) {
             const unsigned thread = threadIdx.x = is_backwards ? blockDim.x - 1 - i : i;
             if (done[thread]) continue;
-            if (!is_in_fibre) { start(); continue; }
-            if (is_first) make_fibre(thread);
-            swapcontext(&scheduler, &contexts[thread]);
+            is_in_fibre ? resume(thread) : run_thread();
             // Fibres are slow, and if one thread meets no barrier then no other may.
             if (is_first && done[thread]) is_in_fibre = false;
         }
@@ -95,7 +107,7 @@ bool launch(void (*kernel)(Types...), unsigned blocks, unsigned rows, unsigned t
 inline void __syncthreads()
 {
     if (!fibres::is_in_fibre) abort();  // only some of the block's threads came to this barrier
-    swapcontext(&fibres::contexts[threadIdx.x], &fibres::scheduler);
+    fibres::change_over(fibres::places[threadIdx.x], fibres::scheduler);
 }
 
 #define EXPORT(kernel) \
