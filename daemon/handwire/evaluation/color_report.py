@@ -10,6 +10,8 @@ from handwire.estimators.masks.model import ColorModel
 from handwire.evaluation.color_scores import CLASSES
 from handwire.evaluation.pictures import WORST_FRAMES, contact_sheet, overlay
 from handwire.frame import Frame
+from handwire.result import Result
+from handwire.support.parallel import on_all_cores
 from handwire.tracker import Tracker
 from handwire_kernels.arrays import U8
 
@@ -40,9 +42,14 @@ def before_and_after(
 ) -> tuple[U8, list[str]]:
     """Return a picture with a row for each model, and a line of text about each."""
     pictures, lines = [], []
-    for name, model in (("before", before), ("after", after)):
+
+    def track(model: ColorModel) -> list[Result]:
         with Tracker(model, backend="cpu", **options) as tracker:
-            results = [tracker.process(Frame(frame.color, still=True)) for frame in frames]
+            return [tracker.process(Frame(frame.color, still=True)) for frame in frames]
+
+    for name, results in zip(
+        ("before", "after"), on_all_cores(track, [before, after]), strict=True
+    ):
         for frame, result in zip(frames, results, strict=True):
             pictures.append(
                 (overlay(frame.images["color"], result.mask), f"{name}, frame {frame.index}")

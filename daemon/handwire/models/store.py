@@ -1,9 +1,10 @@
 """Loads and saves models of any kind."""
 
 from collections.abc import Iterable, Sequence
+from functools import cache
 from os import PathLike
 from pathlib import Path
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from handwire.errors import HandwireError, about, require
 from handwire.estimators.arrays import Model
@@ -49,7 +50,11 @@ def shipped_path(kind: type[Model]) -> Path:
 
 
 def shipped_model(kind: type[Kind]) -> Kind:
-    return load_kind(kind, shipped_path(kind))
+    """Return the one copy that all streams and trackers share. Do not change its arrays."""
+    return cast(Kind, _read_once(shipped_path(kind)))
+
+
+_read_once = cache(load_model)
 
 
 def check_output(path: Path, kind: type[Model], inputs: Iterable[str | Path | None] = ()) -> None:

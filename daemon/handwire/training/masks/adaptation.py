@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import cv2
@@ -11,7 +12,7 @@ import numpy as np
 from handwire.datasets.color import Example
 from handwire.datasets.masks import UNSIDED
 from handwire.estimators.masks.network import from_stored, to_stored
-from handwire.support.parallel import Progress
+from handwire.support.parallel import Progress, on_all_cores
 from handwire.training.adam import VARIANCE_KEPT, adam_step
 from handwire.training.masks.backprop import backpropagate, transposed
 from handwire.training.masks.forward import ForwardPass
@@ -65,7 +66,7 @@ def training_frame(
 
 
 def frames_elsewhere(
-    examples: Sequence[Example], hint: Callable[[U8], U8], seed: int
+    examples: Sequence[Example], hint: Callable[[U8], U8], seed: int, effort: float
 ) -> list[TrainingFrame]:
     """Return made-up frames of the same arms among other things, and with feet of the same skin.
 
@@ -85,9 +86,8 @@ def frames_elsewhere(
     if not any(materials.limbs.values()):
         return []
     materials.add_rendered_legs(ELSEWHERE_LEGS, np.mean(skins, axis=0))
-    random, frames = np.random.default_rng(seed), []
-    for _ in range(ELSEWHERE_FRAMES):
-        bgr, truth = compose_elsewhere(materials, random)
+    randoms, frames = np.random.default_rng(seed).spawn(round(effort * ELSEWHERE_FRAMES)), []
+    for bgr, truth in on_all_cores(partial(compose_elsewhere, materials), randoms):
         left, right, along = cv2.split(truth)
         planes = [cv2.add(left, right), left, right, (along < ALONG_STEPS) * np.uint8(255)]
         frames.append(TrainingFrame(np.dstack([bgr, hint(bgr)]), np.dstack(planes)))

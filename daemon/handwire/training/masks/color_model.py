@@ -108,7 +108,7 @@ def train_color(
         for index in picked
     ]
     elsewhere = frames_elsewhere(
-        [examples[i] for i in picked], segmenter.probability, training.seed
+        [examples[i] for i in picked], segmenter.probability, training.seed, training.effort
     )
     adapted = adapt(network, frames, elsewhere, training.seed, training.effort, progress)
     return replace(model, network=adapted).check()
