@@ -94,7 +94,7 @@ def test_a_hand_that_was_plain_is_kept_through_a_blur_that_would_not_start_one(m
 
 def test_a_mask_with_no_hand_in_it_is_not_read_again_at_every_turn(model, monkeypatch):
     estimator, read = JointEstimator(model, CpuBackend()), []
-    monkeypatch.setattr(estimator, "_read", partial(spy, estimator._read, read))
+    monkeypatch.setattr(estimator._reader, "read", partial(spy, estimator._reader.read, read))
     arm = Proposal((300, 300), [np.array([[280, 280], [320, 280], [320, 479], [280, 479]], "i4")])
     estimate = None
     for _ in range(24):

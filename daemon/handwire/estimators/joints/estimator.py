@@ -8,10 +8,11 @@ import numpy as np
 
 from handwire.estimators.base import SEARCH_EVERY
 from handwire.estimators.joints.crops import Crop, crop_around, extent, misfit, separation
-from handwire.estimators.joints.landmarks import Landmarks, average, read_crops
+from handwire.estimators.joints.landmarks import Landmarks, average
 from handwire.estimators.joints.lifting import lift
 from handwire.estimators.joints.model import JointModel
-from handwire.estimators.joints.palms import Palm, find_palms, find_palms_in
+from handwire.estimators.joints.palms import MIN_PALM, Palm, find_palms, find_palms_in, scouted
+from handwire.estimators.joints.reading import HOPELESS, HandReader, Look
 from handwire.estimators.joints.search import (
     DETECTOR_AREA,
     QUICK_AREA,
@@ -22,7 +23,7 @@ from handwire.estimators.joints.search import (
     is_stirred,
     search_levels,
 )
-from handwire.estimators.joints.sightings import JointHand, Rejection, Sightings
+from handwire.estimators.joints.sightings import Anchor, JointHand, Rejection, Sightings
 from handwire.estimators.motion import EVERYWHERE, Motion
 from handwire.frame import Intrinsics
 from handwire.support.camera import usual_intrinsics
@@ -36,7 +37,7 @@ CHECK_EVERY, PLAIN_PRESENCE, MAX_FAILED_CHECKS = 3, 5.5, 3
 CLEAR_START = 1.0  # log odds. A new hand with less begins as if it had failed one check
 NEAR_OVER_CROP, NEAR_PIXELS = 1.6, 128
 # Log odds. A palm that is less than sure counts against its hand, and a hand's past counts for it.
-MIN_PALM, SURE_PALM = -0.4, 1.2
+SURE_PALM = 1.2
 PALM_WEIGHT = 2.0
 PRESENCE_BIAS = 1.5  # the landmark network was trained on far more hands than empty crops
 TILE_DOUBT = 0.5  # tiles give the detector many more chances to be wrong
@@ -49,11 +50,9 @@ FADING, FADING_IF_HIDDEN = 0.92, 0.99  # of credit, a frame
 BESIDE = 0.36  # crop sizes between hands that touch
 REJECTED_FRAMES = 11
 SECOND_LOOK_GAIN = 2.5  # the most that a fitting crop usually adds to presence
-HOPELESS = -2.0  # presence at which a second look is not worth its time
 MIN_HAND_PIXELS = 10
 MIN_JOINTS_IN_VIEW = 4
-# For `misfit`. A crop that stays put adds no jitter, and one that is far off is read again.
-STILL_CROP, POOR_CROP = 0.03, 0.2
+STILL_CROP = 0.03  # as a `misfit`. A crop that stays put adds no jitter
 LEAD = np.full(21, 0.6 / 21)  # a crop moves on by this share of the keypoints' last mean step
 
 
@@ -78,8 +77,8 @@ class JointEstimator:
         quality: Quality = "fast",
     ) -> None:
         self._detector = backend.network(model.detector).run
-        self._landmarks = backend.network(model.best if quality == "best" else model.fast)
-        self._pixels = model.crop_pixels
+        self._scout = model.scout and backend.network(model.scout).run
+        self._reader = HandReader(model, backend, quality)
         least = min(max(min_confidence, 0.01), 1 - 1e-9)
         self._min_odds = math.log(least / (1 - least))
 
@@ -118,11 +117,12 @@ class JointEstimator:
                 break  # a person's other hand is not much smaller
 
     def _go_on(self, frame: Sightings, previous: JointEstimate) -> None:
-        looks = self._read(frame, *(hand.next_crop for hand in previous.hands))
+        crops, anchors = [h.next_crop for h in previous.hands], [h.anchor for h in previous.hands]
+        looks = self._reader.follow(frame, crops, anchors)
         for place, hand in sorted(enumerate(previous.hands), key=lambda each: -each[1].odds):
             failures = hand.failed_checks
             if (previous.frames + place) % (CHECK_EVERY if failures else 4 * CHECK_EVERY) == 0:
-                failures = 0 if self._is_confirmed(frame, hand, looks[place]) else failures + 1
+                failures = 0 if self._is_confirmed(frame, looks[place]) else failures + 1
             if failures < MAX_FAILED_CHECKS:
                 self._follow(frame, hand, looks[place], place, failures)
         if frame.is_full:
@@ -155,31 +155,40 @@ class JointEstimator:
             is_unknown = hand_pixels == math.inf
             is_fine = step % (2 * SEARCH_EVERY) == 0 if is_small else is_unknown and not step
             window, share = around_motion(motion, *frame.size)
-            self._search(frame, [window], round(share * (DETECTOR_AREA if is_fine else QUICK_AREA)))
+            area = round(share * (DETECTOR_AREA if is_fine else QUICK_AREA))
+            self._search_if_scouted(frame, window, area)
         elif step == 1 and frame.hands:
             self._search_near(frame, frame.hands[turn % len(frame.hands)])
         elif step == 7 and tiles and (is_small or not frame.hands):
             tile = tiles[turn % len(tiles)]
             if is_stirred(tile, motion, *frame.size):
-                self._search(frame, [tile], DETECTOR_AREA, TILE_DOUBT)
+                self._search_if_scouted(frame, tile, DETECTOR_AREA, TILE_DOUBT)
 
-    def _is_confirmed(self, frame: Sightings, hand: JointHand, seen: Landmarks) -> bool:
-        if seen.presence > PLAIN_PRESENCE or frame.is_proposed(hand.next_crop):
+    def _is_confirmed(self, frame: Sightings, look: Look) -> bool:
+        if look.seen.presence > PLAIN_PRESENCE or frame.is_proposed(look.crop):
             return True
-        [turned] = self._read(frame, _turned(hand.next_crop))
-        return _joint_presence(seen, turned) > PRESENCE_BIAS
+        [turned] = self._reader.read(frame, _turned(look.crop))
+        return _joint_presence(look.seen, turned) > PRESENCE_BIAS
 
     def _follow(
-        self, frame: Sightings, hand: JointHand, seen: Landmarks, place: int, failures: int
+        self, frame: Sightings, hand: JointHand, look: Look, place: int, failures: int
     ) -> None:
-        crop, fitting = hand.next_crop, crop_around(seen.points)
-        if seen.presence > HOPELESS and misfit(crop, fitting) > POOR_CROP:
-            [seen] = self._read(frame, fitting)
-            crop, fitting = fitting, crop_around(seen.points)
+        seen, crop, fitting, anchor = look
         if misfit(crop, fitting) > STILL_CROP:
             x, y = (LEAD @ (seen.points[:, :2] - hand.keypoints)).tolist()
             crop = Crop(fitting.x + x, fitting.y + y, fitting.size, fitting.angle)
-        self._add(frame, seen, seen.presence, hand.credit, crop, place, failures)
+        self._add(frame, seen, seen.presence, hand.credit, crop, place, failures, anchor)
+
+    def _search_if_scouted(
+        self, frame: Sightings, window: Window, area: int, doubt: float = 0
+    ) -> None:
+        """Run the detector only if the scout sees a palm that no known hand accounts for."""
+        left, top, right, bottom = window
+        if self._scout:
+            places, reach = scouted(self._scout, frame.bgr[top:bottom, left:right], area)
+            if all(frame.is_on_hand((left + x, top + y), reach) for x, y in places):
+                return
+        self._search(frame, [window], area, doubt)
 
     def _search(self, frame: Sightings, windows: list[Window], area: int, doubt: float = 0) -> None:
         if frame.is_full:
@@ -226,7 +235,7 @@ class JointEstimator:
         """Add the hand in a rough crop, if there is one and it is new."""
         if frame.is_full or frame.explains(crop) or frame.was_rejected(crop, doubt):
             return
-        [first] = self._read(frame, crop)
+        [first] = self._reader.read(frame, crop)
         if first.presence < HOPELESS or frame.has(first):
             frame.rejected.append(Rejection(crop, doubt, frame.index))
             return
@@ -236,20 +245,16 @@ class JointEstimator:
             return
         crop = crop_around(first.points)
         if frame.is_still:  # a mistake costs one picture here, and in video it would be followed
-            seen = average(self._read(frame, crop, replace(crop, mirrored=True)))
+            seen = average(self._reader.read(frame, crop, replace(crop, mirrored=True)))
             presence = seen.presence
         else:
-            [look] = self._read(frame, crop)
+            [look] = self._reader.read(frame, crop)
             if look.presence < needed:
                 return
-            [turned] = self._read(frame, _turned(crop))
+            [turned] = self._reader.read(frame, _turned(crop))
             seen, presence = average([look, turned]), _joint_presence(look, turned)
         failures = int(presence - doubt + credit - PRESENCE_BIAS < CLEAR_START)
         self._add(frame, seen, presence - doubt, credit, crop_around(seen.points), None, failures)
-
-    def _read(self, frame: Sightings, *crops: Crop) -> list[Landmarks]:
-        facing = [crop.facing(frame.intrinsics) for crop in crops]
-        return read_crops(self._landmarks, self._pixels, frame.bgr, facing)
 
     def _add(
         self,
@@ -260,6 +265,7 @@ class JointEstimator:
         crop: Crop,
         follows: int | None,
         failures: int,
+        anchor: Anchor | None = None,
     ) -> None:
         keypoints, odds = seen.points[:, :2], presence + credit - PRESENCE_BIAS
         width, height = frame.size
@@ -274,7 +280,9 @@ class JointEstimator:
             joints = lift(seen, frame.intrinsics)
             credit = max(FADING * credit, min(LOYALTY * (presence - PRESENCE_BIAS), MAX_CREDIT))
             frame.hands.append(
-                JointHand(keypoints, joints, odds, seen.leftness, follows, crop, failures, credit)
+                JointHand(
+                    keypoints, joints, odds, seen.leftness, follows, crop, failures, credit, anchor
+                )
             )
 
 

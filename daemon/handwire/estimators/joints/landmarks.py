@@ -7,7 +7,6 @@ import numpy as np
 
 from handwire.estimators.joints.crops import Crop
 from handwire_kernels.arrays import F32, F64, U8
-from handwire_kernels.backend import NetworkKernel
 from handwire_kernels.cpu.crops import cut_out
 
 # Takes (n, height, width, 3) RGB, and returns (n, rows, columns, channels) arrays.
@@ -22,20 +21,13 @@ class Landmarks:
     leftness: float  # log odds
 
 
-def read_crops(
-    kernel: NetworkKernel, pixels: int, bgr: U8, crops: Sequence[Crop]
-) -> list[Landmarks]:
-    """Return what the network sees in each crop, which the back end cuts `pixels` wide."""
-    warps = [crop.warp(pixels, to_rgb=True) for crop in crops]
-    return list(map(_in_frame, kernel.run_crops(bgr, warps), crops))
-
-
 def read_landmarks(network: RunNetwork, pixels: int, bgr: U8, crop: Crop) -> Landmarks:
-    """Do the same for one crop, and a network that may belong to no back end, as in training."""
-    return _in_frame(network(cut_out(bgr, crop.warp(pixels, to_rgb=True))[None]), crop)
+    """Return what a network sees in one crop, cut on the CPU, as in training."""
+    return in_frame(network(cut_out(bgr, crop.warp(pixels, to_rgb=True))[None]), crop)
 
 
-def _in_frame(outputs: Sequence[F32], crop: Crop) -> Landmarks:
+def in_frame(outputs: Sequence[F32], crop: Crop) -> Landmarks:
+    """Convert a network's answers for a crop to the frame's coordinates."""
     points, shape_m, scores = (output.ravel() for output in outputs[:3])
     return Landmarks(
         crop.to_source(points.reshape(21, 3).astype(float)),

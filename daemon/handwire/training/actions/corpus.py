@@ -9,7 +9,7 @@ from pathlib import Path
 
 from handwire.datasets.contact import read_contact_labels
 from handwire.estimators.joints.crops import Crop, crop_around
-from handwire.estimators.joints.landmarks import Landmarks, read_crops
+from handwire.estimators.joints.landmarks import Landmarks, read_landmarks
 from handwire.estimators.joints.model import JointModel
 from handwire.frame import Frame
 from handwire.models.store import shipped_model
@@ -116,4 +116,4 @@ class LandmarkReader:
         self._network, self._pixels = CpuBackend().network(model.fast), model.crop_pixels
 
     def read(self, sample: Sample, crop: Crop = WHOLE) -> Landmarks:
-        return read_crops(self._network, self._pixels, sample.bgr, [crop])[0]
+        return read_landmarks(self._network.run, self._pixels, sample.bgr, crop)

@@ -10,6 +10,7 @@ from torch.nn import functional
 from handwire.estimators.joints.crops import Crop, crop_around, extent
 from handwire.estimators.joints.landmarks import RunNetwork
 from handwire.estimators.joints.palms import find_palms_in
+from handwire.support.parallel import on_all_cores
 from handwire.training.joints.augmentation import degraded, paired
 from handwire.training.joints.examples import Example
 from handwire.training.networks.forward import Tensor
@@ -55,7 +56,7 @@ class LandmarkBatches:
         if random.random() < 0.12:
             example, hand = paired(example, hand, random), 0
         # A followed hand's crop is nearly right, a detected one's less so, a mask's only roughly.
-        looseness = random.choice([1.0, 2.0, 4.0], p=[0.62, 0.27, 0.11])
+        looseness = float(random.choice([1, 2, 4], p=[0.62, 0.27, 0.11]))
         crop = _disturbed(crop_around(example.points[hand]), looseness, random)
         points = crop.from_source(example.points[hand])
         bgr = _cut_off(example.bgr, example.points[hand], random)
@@ -75,7 +76,7 @@ class LandmarkBatches:
             if kind < 0.7 and self._decoys:
                 example, crop = self._decoys[random.integers(len(self._decoys))]
             elif kind < 0.85 and len(example.points):
-                crop = crop_around(random.choice(example.points))
+                crop = crop_around(example.points[random.integers(len(example.points))])
                 x, y, _ = crop.to_source(np.array([0, random.uniform(0.6, 1.1), 0]))
                 crop = replace(crop, x=x, y=y)
             if _is_empty(crop := _disturbed(crop, 2, random), example):
@@ -91,17 +92,19 @@ class LandmarkBatches:
 
 def _decoys(examples: list[Example], detector: RunNetwork) -> list[tuple[Example, Crop]]:
     """Return the crops, with no hand in them, that the detector offers in random views."""
-    random = np.random.default_rng(0)
-    decoys = []
-    for index in random.integers(0, len(examples) or 1, min(DECOY_SEARCHES, 8 * len(examples))):
-        example = examples[index]
+
+    def search(seed: int) -> list[tuple[Example, Crop]]:
+        random = np.random.default_rng(seed)
+        example = examples[random.integers(len(examples))]
         height, width = example.bgr.shape[:2]
         x, y, size = random.uniform(0.25, (0.75, 0.75, 1.0)) * (width, height, max(width, height))
         view = Crop(x, y, size, random.uniform(-np.pi, np.pi))
         pixels = random.choice([96, 96, 160])  # at a low resolution, furniture looks like a fist
         palms = find_palms_in(detector, example.bgr, view, int(pixels), min_score=-1.2)[:3]
-        decoys += [(example, palm.crop) for palm in palms if _is_empty(palm.crop, example)]
-    return decoys
+        return [(example, palm.crop) for palm in palms if _is_empty(palm.crop, example)]
+
+    searches = on_all_cores(search, range(min(DECOY_SEARCHES, 8 * len(examples))))
+    return [decoy for found in searches for decoy in found]
 
 
 def _disturbed(crop: Crop, looseness: float, random: np.random.Generator) -> Crop:

@@ -43,7 +43,7 @@ class PalmBatches:
         size = max(height, width) * random.uniform(0.3, 1.1)
         centre = random.uniform(0.25, 0.75, 2) * (width, height)
         if len(example.points) and random.random() < 0.85:
-            hand = crop_around(random.choice(example.points))
+            hand = crop_around(example.points[random.integers(len(example.points))])
             palm_pixels = np.exp(random.triangular(*np.log([PALM_PIXELS[0], 11, PALM_PIXELS[1]])))
             size = min(PIXELS * hand.size / CROP_OVER_PALM / palm_pixels, 1.8 * max(height, width))
             reach = 0.4 * size

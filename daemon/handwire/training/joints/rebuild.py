@@ -7,17 +7,16 @@ from typing import Annotated
 import typer
 
 from handwire.estimators.joints.model import JointModel
-from handwire.models.store import check_output, load_kind, save_model, shipped_model, shipped_path
+from handwire.models.store import check_output, load_kind, save_model
 from handwire.training.joints import mediapipe
 from handwire.training.joints.clutter import clutter
 from handwire.training.joints.corpus import label_corpus, load_corpus
-from handwire.training.joints.distilling import distilled, shrunk
-from handwire.training.joints.landmark_task import LandmarkBatches, Weighted
+from handwire.training.joints.distilling import train_follower, train_scout
+from handwire.training.joints.landmark_task import Weighted
 from handwire.training.joints.recipe import train_joints
 from handwire.training.joints.rendered import rendered_hands
 from handwire.training.joints.teacher import Teacher
 from handwire.training.networks.anchored import Schedule
-from handwire_kernels.cpu import CpuBackend
 
 SHARES = {
     "hagrid": 0.26,
@@ -54,24 +53,19 @@ def shipped(data: Data, modules: Modules, work: Work, output: Path) -> None:
 
 
 @app.command()
-def small(
+def students(
     data: Data,
     modules: Modules,
     work: Work,
+    start: Path,
     output: Path,
-    start: Annotated[Path | None, typer.Option(help="A small model to train further.")] = None,
-    steps: int = 6000,
+    minutes: Annotated[float, typer.Option(help="For each of the two.")] = 4,
 ) -> None:
-    """Distil the shipped model's default landmark network into a quicker one."""
-    check_output(output, JointModel, [start, shipped_path(JointModel)])
-    model = shipped_model(JointModel)
-    detector = CpuBackend().network(model.detector).run
-    crops = LandmarkBatches(_sets(data, modules, work), model.crop_pixels, detector)
-    student = (
-        load_kind(JointModel, start).fast if start else shrunk(model.fast, crops, work, _report)
-    )
-    student = distilled(student, model, crops, steps, work, _report)
-    save_model(replace(model, fast=student).check(), output)
+    """Give the model START a follower and a scout, which its other networks teach. Use a GPU."""
+    check_output(output, JointModel, [start])
+    model, sets = load_kind(JointModel, start), _sets(data, modules, work)
+    follower, scout = (train(model, sets, 60 * minutes) for train in (train_follower, train_scout))
+    save_model(replace(model, follower=follower, scout=scout).check(), output)
 
 
 def _sets(data: Path, modules: Path, work: Path) -> Weighted:

@@ -45,7 +45,13 @@ def _example(background: U8, random: np.random.Generator) -> Example:
     skin = lit(depth_mm, cover > 0, pixel_mm, random)
     cv2.copyTo(skin, cover, bgr)
     if random.random() < 0.35:  # flat light, in which only the outline tells the palm from the back
-        shade(depth_mm, cover, np.tile(skin[cover > 0].max(axis=0), (2, 1)) * 1.0, camera[0], bgr)
+        shade(
+            depth_mm,
+            cover,
+            np.tile(skin[cover > 0].max(axis=0), (2, 1)).astype(float),
+            camera[0],
+            bgr,
+        )
     depths = (joints[:, 2] - joints[0, 2]) / pixel_mm / POINT_DEPTH_GAIN
     return Example(
         np.asarray(cv2.GaussianBlur(bgr, (0, 0), random.uniform(0.5, 1.1)), np.uint8),

@@ -43,7 +43,6 @@ class Schedule:
     rate: float
     seed: int = 0
     compiled: bool = True  # takes a minute and a C++ compiler, and saves more in a long run
-    first_rates: tuple[float, ...] = ()  # for the first layers, in place of `rate`
 
 
 class _Geometry(NamedTuple):
@@ -71,8 +70,6 @@ def fit(
     def batch_loss(pictures: Tensor, *labels: Tensor) -> Tensor:
         return loss(forward(start, weights, scaled(start, pictures)), *labels)
 
-    rates = np.full(len(trained), schedule.rate)
-    rates[: len(schedule.first_rates)] = schedule.first_rates
     measure = torch.compile(batch_loss) if schedule.compiled else batch_loss
     geometry: list[_Geometry] = []
     for step in resumed_steps(schedule.steps, parameters + momenta, checkpoint, progress):
@@ -83,9 +80,8 @@ def fit(
         batch = make_batch(np.random.default_rng([schedule.seed, step]))
         gradients = torch.autograd.grad(measure(*map(torch.from_numpy, batch)), parameters)
         share = (1 - step / schedule.steps) * min((step + 1) / WARM_UP_STEPS, 1)
-        _descend(
-            [each.detach() for each in parameters], gradients, momenta, geometry, share * rates
-        )
+        detached = [each.detach() for each in parameters]
+        _descend(detached, gradients, momenta, geometry, share * schedule.rate)
     return with_weights(start, weights).check()
 
 
@@ -111,7 +107,7 @@ def _descend(
     gradients: tuple[Tensor, ...],
     momenta: list[Tensor],
     geometry: list[_Geometry],
-    rates: Array,
+    rate: float,
 ) -> None:
     length = torch.stack([each.norm() for each in gradients]).norm() + 1e-12
     directions = [
@@ -122,7 +118,7 @@ def _descend(
         of_filters, of_biases = directions[2 * index].permute(0, 2, 3, 1), directions[2 * index + 1]
         white = (of_filters - of_biases[:, None, None, None] * mean) @ whitening
         both = torch.cat([white.flatten(1), of_biases[:, None]], dim=1) * sizes.view(-1, 1)
-        step = float(rates[index]) * sizes.view(-1, 1) * _orthogonal(both)
+        step = rate * sizes.view(-1, 1) * _orthogonal(both)
         change = step[:, :-1].reshape(white.shape) @ whitening.T
         parameters[2 * index] -= change.permute(0, 3, 1, 2)
         parameters[2 * index + 1] -= step[:, -1] - change.sum((1, 2)) @ mean
