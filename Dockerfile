@@ -1,7 +1,7 @@
 # docker build --target cpu -t handwire .      or      --target cuda
 # docs/deploy.md shows how to run it.
 
-FROM python:3.12-slim-bookworm AS cpu
+FROM python:3.14-slim-trixie AS cpu
 # hadolint ignore=DL3008
 RUN apt-get update \
     && apt-get install -y --no-install-recommends libusb-1.0-0 \
@@ -17,7 +17,7 @@ ENTRYPOINT ["handwire"]
 CMD ["serve", "--config", "/etc/handwire/settings.toml"]
 
 # The devel image, since PyCUDA is built here and compiles its kernels with nvcc when it runs.
-FROM nvidia/cuda:13.0.1-devel-ubuntu24.04 AS cuda
+FROM nvidia/cuda:13.3.1-devel-ubuntu26.04 AS cuda
 # hadolint ignore=DL3008
 RUN apt-get update \
     && apt-get install -y --no-install-recommends ca-certificates libusb-1.0-0 python3-dev python3-venv \

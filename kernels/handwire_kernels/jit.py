@@ -8,19 +8,18 @@ from functools import cache, partial
 from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.dispatcher import Dispatcher
 from numba.core.runtime import rtsys
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 _compile = partial(numba.njit, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
 _OWN_IMPORT = re.compile(rb"^from (handwire[\w.]*) import (\([^)]*|.*)", re.MULTILINE)
 
 
-def jit(function: Function) -> Function:
+def jit[Function: Callable[..., Any]](function: Function) -> Function:
     try:
         compiled = _compile(cache=True)(function)
     except RuntimeError:  # no folder can hold the cache, so each start compiles

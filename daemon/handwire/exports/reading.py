@@ -4,7 +4,7 @@ from collections.abc import Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import cv2
 import msgspec
@@ -19,7 +19,6 @@ from handwire.sources.recorded import RecordedFrames
 from handwire_client import protocol
 
 MAX_LINE_BYTES = 16 << 20
-Shape = TypeVar("Shape")
 
 
 @dataclass(frozen=True)
@@ -40,7 +39,7 @@ class ResultsFile:
     def source_name(self) -> str:
         return self.stream or self.path.name.removesuffix(".partial").removesuffix(".jsonl")
 
-    def decoded(self, shape: type[Shape]) -> Generator[Shape, None, None]:
+    def decoded[Shape](self, shape: type[Shape]) -> Generator[Shape, None, None]:
         """Yield each frame's body as that type, which msgspec checks."""
         decode = (msgspec.msgpack if self.stream else msgspec.json).Decoder(shape).decode
         number = 0

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from functools import cache
 from os import PathLike
 from pathlib import Path
-from typing import TypeVar, cast
+from typing import cast
 
 from handwire.errors import HandwireError, about, require
 from handwire.estimators.arrays import Model
@@ -19,7 +19,6 @@ KINDS = {row.model.KIND: row.model for row in ESTIMATORS}
 
 DEFAULTS = Options()
 
-Kind = TypeVar("Kind", bound=Model)
 ModelOrPath = Model | str | PathLike[str]
 
 
@@ -38,7 +37,7 @@ def load_model(path: str | PathLike[str]) -> Model:
         return KINDS[kind].from_archive(archive)
 
 
-def load_kind(kind: type[Kind], path: str | PathLike[str]) -> Kind:
+def load_kind[Kind: Model](kind: type[Kind], path: str | PathLike[str]) -> Kind:
     model = load_model(path)
     if not isinstance(model, kind):
         raise HandwireError(f"{path} is a {model.KIND} model; this needs a {kind.KIND} model")
@@ -49,7 +48,7 @@ def shipped_path(kind: type[Model]) -> Path:
     return SHIPPED_FOLDER / f"{kind.KIND}.npz"
 
 
-def shipped_model(kind: type[Kind]) -> Kind:
+def shipped_model[Kind: Model](kind: type[Kind]) -> Kind:
     """Return the one copy that all streams and trackers share. Do not change its arrays."""
     return cast(Kind, _read_once(shipped_path(kind)))
 

@@ -3,9 +3,6 @@
 import time
 from collections import deque
 from collections.abc import Iterator
-from typing import TypeVar
-
-Item = TypeVar("Item")
 
 RECENT_FRAMES = 600
 RATE_WINDOW_S = 2.0
@@ -28,7 +25,7 @@ class Busy:
         since_s = self._since_s
         return 0.0 if since_s is None else time.monotonic() - since_s
 
-    def around_each(self, items: Iterator[Item]) -> Iterator[Item]:
+    def around_each[Item](self, items: Iterator[Item]) -> Iterator[Item]:
         while True:
             with self:
                 try:

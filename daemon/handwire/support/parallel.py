@@ -4,12 +4,9 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from typing import TypeVar
 
 from handwire_kernels.cores import cores as cores
 
-Item = TypeVar("Item")
-Outcome = TypeVar("Outcome")
 Progress = Callable[[str, int, int], None]  # stage, done, total
 
 
@@ -17,7 +14,7 @@ def no_progress(stage: str, done: int, total: int) -> None:
     pass
 
 
-def ahead(items: Iterator[Item], depth: int) -> Generator[Item, None, None]:
+def ahead[Item](items: Iterator[Item], depth: int) -> Generator[Item, None, None]:
     """Yield the items, while another thread makes the next `depth` of them."""
     with ThreadPoolExecutor(1) as maker:
         coming = deque(maker.submit(next, items, None) for _ in range(depth))
@@ -26,7 +23,7 @@ def ahead(items: Iterator[Item], depth: int) -> Generator[Item, None, None]:
             yield item
 
 
-def on_all_cores(
+def on_all_cores[Item, Outcome](
     work: Callable[[Item], Outcome],
     items: Sequence[Item],
     stage: str = "",
@@ -48,7 +45,7 @@ def on_all_cores(
             yield outcome
 
 
-def _on_threads(
+def _on_threads[Item, Outcome](
     work: Callable[[Item], Outcome], items: Sequence[Item], threads: int
 ) -> Generator[Outcome, None, None]:
     """After an error, wait for the work that has begun, as joblib's threads would not.

@@ -10,11 +10,9 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection
-from typing import Any, TypeVar
+from typing import Any
 
 from handwire.errors import HandwireError
-
-Value = TypeVar("Value")
 
 
 class SpawnedWorker:
@@ -24,7 +22,7 @@ class SpawnedWorker:
         with far_end:
             self._process.start()
 
-    def call(self, function: Callable[..., Value], *arguments: Any) -> Value:
+    def call[Value](self, function: Callable[..., Value], *arguments: Any) -> Value:
         try:
             self._pipe.send((function, arguments))
             answer: Value | Exception = self._pipe.recv()

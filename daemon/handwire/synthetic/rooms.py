@@ -163,7 +163,7 @@ def _surroundings(hand: PosedHand, random: np.random.Generator) -> tuple[F64, F6
         normal = unit(random.normal((0, 0, 1), (0.6, 0.6, 0.1)))
         first = unit(cross(normal, random.normal(0, 1, 3)))
         gap_mm = 12 + 700 * random.random() ** 2.5
-        reach = max((hand.joints_mm @ normal).max(), hand.arm[0, 0, :3] @ normal + 15)
+        reach = max(float((hand.joints_mm @ normal).max()), float(hand.arm[0, 0, :3] @ normal) + 15)
         middle = (
             centre + normal * (reach - centre @ normal + gap_mm) + first * random.normal(0, 200)
         )

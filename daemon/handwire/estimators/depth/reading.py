@@ -108,7 +108,7 @@ class SkeletonReader:
 def hands_among(found: Skeletons, logits: F32) -> tuple[Skeletons, F32]:
     """Return those that are hands, each frame's surest first, and by how much each passed."""
     errors = found.errors_mm.min(axis=0) / geometry.sizes_of(found.views)
-    odds = logits + ODDS_A_LOG_ERROR * np.log(NEUTRAL_ERROR_MM / (errors + 1e-3))
+    odds: Array = logits + ODDS_A_LOG_ERROR * np.log(NEUTRAL_ERROR_MM / (errors + 1e-3))
     centres = found.joints_mm.mean(axis=(0, 2))
     order = np.lexsort((centres[:, 2] / DOUBT_MM - odds, found.views["frame"]))
     leads = _leads(found.views.take(order), centres.take(order, 0), odds.take(order))

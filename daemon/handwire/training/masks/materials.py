@@ -75,7 +75,7 @@ class Materials:
                     self._add_worn(name, bgr, arms)
             elif name == "hagrid":
                 self._add_limbs(name, bgr, arms)
-                hands = np.max([arm.cover for arm in arms], axis=0)
+                hands = np.stack([arm.cover for arm in arms]).max(axis=0)
                 for arm in arms:  # their outlines stop a little past the wrist
                     ends = arm.wrist + np.outer((0, 1.3 * arm.hand_length), arm.backwards)
                     cv2.polylines(

@@ -5,7 +5,7 @@ Places are measured in a frame of any shape whose area is 1, then squeezed to th
 """
 
 import math
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -51,8 +51,6 @@ LIMB_ALONG = np.repeat(
     LIMB_SIZE[0],
     axis=1,
 ).astype(np.uint8)
-
-Item = TypeVar("Item")
 
 
 class _Look(NamedTuple):
@@ -183,7 +181,7 @@ class _Scene:
     def _anywhere(self) -> F64:
         return np.asarray(self._random.random(2) * self._size)
 
-    def _pick(self, sets: dict[str, list[Item]], shares: dict[str, float]) -> Item:
+    def _pick[Item](self, sets: dict[str, list[Item]], shares: dict[str, float]) -> Item:
         names = [name for name in shares if sets.get(name)]
         ends = np.cumsum([shares[name] for name in names])
         items = sets[names[ends.searchsorted(self._random.random() * ends[-1])]]
