@@ -120,7 +120,7 @@ def test_a_folder_of_videos_is_that_many_sources_and_no_name_leads_out(process, 
     for name, frames in (("a.MP4", 2), ("b.mkv", 3)):
         video(tmp_path / "day" / name, frames)
     cv2.imwrite(tmp_path / "day/a.jpg", np.zeros((9, 9), np.uint8))  # a thumbnail
-    dots = shutil.copy(tmp_path / "day/a.MP4", tmp_path / "...mp4")
+    dots = shutil.copy(tmp_path / "day/a.MP4", tmp_path / "...")
     outcomes = process(tmp_path / "day", dots, out=tmp_path / "out", outputs=["masks"])
     assert [(each.job.name, each.frames) for each in outcomes] == [
         ("a", 2),

@@ -31,6 +31,7 @@ class Lessons:
             _shared((2 * workers, chunk, *column.shape), column.dtype)
             for column in make_batch(np.random.default_rng(0))
         ]
+        cv2.setNumThreads(1)  # a forked worker would wait for ever on OpenCV's own threads
         # Forked workers share the examples and the slots, where spawned ones would copy them.
         context, job = multiprocessing.get_context("fork"), (make_batch, self._slots)
         self._workers = ProcessPoolExecutor(workers, context, _start_worker, job)
@@ -82,7 +83,6 @@ def _shared(shape: tuple[int, ...], dtype: np.dtype) -> Array:
 def _start_worker(make_batch: MakeBatch, slots: list[Array]) -> None:
     global _job
     _job = make_batch, slots
-    cv2.setNumThreads(1)
 
 
 def _fill(slot: int, seed: int) -> int:
