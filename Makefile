@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python3.14
 MEDIAPIPE_PYTHON ?= python3.12
 BIN := .venv/bin
 INSTALLED := .venv/installed
