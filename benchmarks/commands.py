@@ -62,12 +62,12 @@ def cameras(folder):
     from cameras.webcam import StandInWebcam
 
     image, rows = next(kitchen_video(1)), []
-    for camera in (
-        StandInWebcam(image, folder),
-        RtspCamera(image, folder),
-        MjpegCamera(image),
-        PupilCamera(image),
-    ):
+    for name, camera in {
+        "Webcam": StandInWebcam(image, folder),
+        "RTSP": RtspCamera(image, folder),
+        "HTTP": MjpegCamera(image),
+        "Pupil": PupilCamera(image),
+    }.items():
         camera.plug()
         with serving(camera.source, env=getattr(camera, "environment", None)) as (
             service,
@@ -87,9 +87,16 @@ def cameras(folder):
             time.sleep(1)
             before_s = service.cpu_s()
             time.sleep(5)
-            rows.append((type(camera).__name__, max(returns_s), 20 * (service.cpu_s() - before_s)))
+            rows.append((name, max(returns_s), 20 * (service.cpu_s() - before_s)))
         camera.unplug()
-    table(["Camera", "Longest return of 5, s", "With no subscriber, % of a core"], rows)
+    table(
+        [
+            "Camera",
+            "Seconds from its return to a result, the longest of five",
+            "With no subscriber, % of a core",
+        ],
+        rows,
+    )
 
 
 def recording(folder, seconds=30):
@@ -122,7 +129,12 @@ def recording(folder, seconds=30):
                 if not index:
                     started_s, before_s = time.perf_counter(), recorder and recorder.cpu_s()
                 time.sleep(max(started_s + (index + 1) / 30 - time.perf_counter(), 0))
-            row = [options, *map(control.streams()["cam"]["latency_ms"].get, ("p50", "p99"))]
+            name = (
+                "No recorder"
+                if options is None
+                else f"`{' '.join(map(str, ['record', *options]))}`"
+            )
+            row = [name, *map(control.streams()["cam"]["latency_ms"].get, ("p50", "p99"))]
             if recorder:
                 row += [
                     100 * (recorder.cpu_s() - before_s) / seconds,
@@ -132,9 +144,9 @@ def recording(folder, seconds=30):
                 recorder.wait()
                 kept = sum(1 for _ in read_recording(path, b"frames" if options else b"hands"))
                 row += [f"{kept} of {30 * seconds}", path.stat().st_size / seconds / 1e6]
-        rows.append(row)
+        rows.append(row if recorder else row + [""] * 4)
     table(
-        ["`record`", "Service p50 ms", "p99 ms", "% of a core", "Peak MB", "Kept", "MB a second"],
+        ["Recorder", "Service p50 ms", "p99 ms", "% of a core", "Peak MB", "Kept", "MB a second"],
         rows,
     )
 

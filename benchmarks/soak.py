@@ -88,7 +88,7 @@ def latency():
         "The pipeline alone, 720p at 60 fps": alone,
         "Capture to subscriber, the same": served,
         "The pipeline alone, 320x180, flat out": busy,
-        f"Capture to subscriber, {1 + missed / len(flooded):.0f} frames a result": flooded,
+        f"Capture to subscriber, keeping one frame in {1 + missed / len(flooded):.0f}": flooded,
     }
     rows = [(name, *np.percentile(each, [50, 99])) for name, each in times_ms.items()]
     table(["Latency", "p50 ms", "p99 ms"], rows)
@@ -139,7 +139,7 @@ def subscribers(duration_s=90):
         len(seen[0]),
         missed,
         status["streams"]["0"]["dropped"] - dropped,
-        memory_mb,
+        ", ".join(map(str, memory_mb)),
     )
     table(
         [
@@ -178,7 +178,7 @@ def faults():
                     client.receive()
             if count % 2:
                 disturb(endpoint, control)
-            elif count % 20 == 0:
+            elif count % 50 == 0:
                 time.sleep(0.5)
                 failed = sum(each["errors"] for each in control.streams().values())
                 usage = (
