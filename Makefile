@@ -46,7 +46,7 @@ color-model: $(INSTALLED)
 
 joints-model: $(INSTALLED) .venv-mediapipe/installed
 	$(BIN)/pip install --quiet --editable '.[train]'
-	$(BIN)/python -m handwire.training.joints.rebuild shipped $(DATA) \
+	$(BIN)/python -m handwire.training.joints.rebuild $(DATA) \
 		.venv-mediapipe/lib/python3*/site-packages/mediapipe/modules build/joints joints.npz
 
 pose-model: $(INSTALLED)

@@ -8,10 +8,11 @@ import numpy as np
 
 from handwire.estimators.base import SEARCH_EVERY
 from handwire.estimators.joints.crops import Crop, crop_around, extent, misfit, separation
+from handwire.estimators.joints.flow import Anchor
 from handwire.estimators.joints.landmarks import Landmarks, average
 from handwire.estimators.joints.lifting import lift
 from handwire.estimators.joints.model import JointModel
-from handwire.estimators.joints.palms import MIN_PALM, Palm, find_palms, find_palms_in, scouted
+from handwire.estimators.joints.palms import Palm, find_palms, find_palms_in
 from handwire.estimators.joints.reading import HOPELESS, HandReader, Look
 from handwire.estimators.joints.search import (
     DETECTOR_AREA,
@@ -23,7 +24,7 @@ from handwire.estimators.joints.search import (
     is_stirred,
     search_levels,
 )
-from handwire.estimators.joints.sightings import Anchor, JointHand, Rejection, Sightings
+from handwire.estimators.joints.sightings import JointHand, Rejection, Sightings
 from handwire.estimators.motion import EVERYWHERE, Motion
 from handwire.frame import Intrinsics
 from handwire.support.camera import usual_intrinsics
@@ -37,7 +38,7 @@ CHECK_EVERY, PLAIN_PRESENCE, MAX_FAILED_CHECKS = 3, 5.5, 3
 CLEAR_START = 1.0  # log odds. A new hand with less begins as if it had failed one check
 NEAR_OVER_CROP, NEAR_PIXELS = 1.6, 128
 # Log odds. A palm that is less than sure counts against its hand, and a hand's past counts for it.
-SURE_PALM = 1.2
+MIN_PALM, SURE_PALM = -0.4, 1.2
 PALM_WEIGHT = 2.0
 PRESENCE_BIAS = 1.5  # the landmark network was trained on far more hands than empty crops
 TILE_DOUBT = 0.5  # tiles give the detector many more chances to be wrong
@@ -77,7 +78,6 @@ class JointEstimator:
         quality: Quality = "fast",
     ) -> None:
         self._detector = backend.network(model.detector).run
-        self._scout = model.scout and backend.network(model.scout).run
         self._reader = HandReader(model, backend, quality)
         least = min(max(min_confidence, 0.01), 1 - 1e-9)
         self._min_odds = math.log(least / (1 - least))
@@ -117,8 +117,7 @@ class JointEstimator:
                 break  # a person's other hand is not much smaller
 
     def _go_on(self, frame: Sightings, previous: JointEstimate) -> None:
-        crops, anchors = [h.next_crop for h in previous.hands], [h.anchor for h in previous.hands]
-        looks = self._reader.follow(frame, crops, anchors)
+        looks = self._reader.follow(frame, previous.hands)
         for place, hand in sorted(enumerate(previous.hands), key=lambda each: -each[1].odds):
             failures = hand.failed_checks
             if (previous.frames + place) % (CHECK_EVERY if failures else 4 * CHECK_EVERY) == 0:
@@ -156,13 +155,13 @@ class JointEstimator:
             is_fine = step % (2 * SEARCH_EVERY) == 0 if is_small else is_unknown and not step
             window, share = around_motion(motion, *frame.size)
             area = round(share * (DETECTOR_AREA if is_fine else QUICK_AREA))
-            self._search_if_scouted(frame, window, area)
+            self._search(frame, [window], area)
         elif step == 1 and frame.hands:
             self._search_near(frame, frame.hands[turn % len(frame.hands)])
         elif step == 7 and tiles and (is_small or not frame.hands):
             tile = tiles[turn % len(tiles)]
             if is_stirred(tile, motion, *frame.size):
-                self._search_if_scouted(frame, tile, DETECTOR_AREA, TILE_DOUBT)
+                self._search(frame, [tile], DETECTOR_AREA, TILE_DOUBT)
 
     def _is_confirmed(self, frame: Sightings, look: Look) -> bool:
         if look.seen.presence > PLAIN_PRESENCE or frame.is_proposed(look.crop):
@@ -178,17 +177,6 @@ class JointEstimator:
             x, y = (LEAD @ (seen.points[:, :2] - hand.keypoints)).tolist()
             crop = Crop(fitting.x + x, fitting.y + y, fitting.size, fitting.angle)
         self._add(frame, seen, seen.presence, hand.credit, crop, place, failures, anchor)
-
-    def _search_if_scouted(
-        self, frame: Sightings, window: Window, area: int, doubt: float = 0
-    ) -> None:
-        """Run the detector only if the scout sees a palm that no known hand accounts for."""
-        left, top, right, bottom = window
-        if self._scout:
-            places, reach = scouted(self._scout, frame.bgr[top:bottom, left:right], area)
-            if all(frame.is_on_hand((left + x, top + y), reach) for x, y in places):
-                return
-        self._search(frame, [window], area, doubt)
 
     def _search(self, frame: Sightings, windows: list[Window], area: int, doubt: float = 0) -> None:
         if frame.is_full:

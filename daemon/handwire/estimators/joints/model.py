@@ -8,13 +8,11 @@ from numpy.typing import ArrayLike
 
 from handwire.errors import HandwireError, require
 from handwire.estimators.arrays import Archive
-from handwire.estimators.joints.palms import ANCHOR_VALUES, SCOUT_CELL, SIDE_MULTIPLE
+from handwire.estimators.joints.palms import ANCHOR_VALUES, SIDE_MULTIPLE
 from handwire_kernels.network_layout import Network, NetworkError, Shape
 
 NETWORKS = ("detector", "fast", "best")
-STUDENTS = ("follower", "scout")
 MAX_CROP_PIXELS = 512
-FOLLOWER_PIXELS = 112
 LANDMARK_HEADS = [(1, 1, 63), (1, 1, 63), (1, 1, 2)]  # points, shape, presence and side
 
 
@@ -26,9 +24,6 @@ class JointModel:
     fast: Network  # the landmark network of each quality
     best: Network
     crop_pixels: int = 224
-    # In video, these small networks stand in for the landmark network and for the detector.
-    follower: Network | None = None
-    scout: Network | None = None
 
     def check(self) -> Self:
         """Return the model, or raise if its networks do not answer as the estimator expects."""
@@ -39,16 +34,6 @@ class JointModel:
                 len(shapes) == 4 and shapes[:3] == LANDMARK_HEADS,
                 "a landmark network has the wrong outputs",
             )
-        require(
-            not self.follower
-            or _output_shapes(self.follower, FOLLOWER_PIXELS)[:3] == LANDMARK_HEADS,
-            "the follower has the wrong outputs",
-        )
-        cells = SIDE_MULTIPLE // SCOUT_CELL
-        require(
-            not self.scout or _output_shapes(self.scout, SIDE_MULTIPLE) == [(cells, cells, 1)],
-            "the scout has the wrong outputs",
-        )
         grids = _output_shapes(self.detector, SIDE_MULTIPLE)
         require(
             all(channels % ANCHOR_VALUES == 0 for _, _, channels in grids),
@@ -58,16 +43,14 @@ class JointModel:
 
     def to_arrays(self) -> dict[str, ArrayLike]:
         arrays: dict[str, ArrayLike] = {"crop_pixels": self.crop_pixels}
-        for name in NETWORKS + STUDENTS:
-            if network := getattr(self, name):
-                arrays |= network.to_arrays(name, np.float16)
+        for name in NETWORKS:
+            arrays |= getattr(self, name).to_arrays(name, np.float16)
         return arrays
 
     @classmethod
     def from_archive(cls, archive: Archive) -> Self:
         detector, fast, best = map(archive.network, NETWORKS)
-        students = (archive.network(n) if f"{n}.layers" in archive else None for n in STUDENTS)
-        return cls(detector, fast, best, archive.integer("crop_pixels"), *students).check()
+        return cls(detector, fast, best, archive.integer("crop_pixels")).check()
 
 
 def _output_shapes(network: Network, pixels: int) -> list[Shape]:

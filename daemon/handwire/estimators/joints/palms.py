@@ -19,8 +19,6 @@ ANCHOR_VALUES = 8
 SIDE_MULTIPLE = 32  # the detector halves its input five times
 CROP_OVER_PALM = 2.6
 MAX_PALMS = 16
-MIN_PALM, MIN_SCOUTED = -0.4, 0.0  # log odds
-SCOUT_CELL = 16  # pixels
 
 
 @dataclass(frozen=True)
@@ -64,14 +62,6 @@ def find_palms(network: RunNetwork, bgr: U8, area: int, min_score: float) -> lis
         values[:, 1:] /= scale
         found.append(values[values[:, 3] > 0])
     return _merged(np.concatenate(found))
-
-
-def scouted(scout: RunNetwork, bgr: U8, area: int) -> tuple[list[list[float]], float]:
-    """Return the places where the detector might find a palm, and how far off each may be."""
-    picture, scale = shrunk(bgr, area)
-    [odds] = scout(picture[None, ..., ::-1])
-    cell = SCOUT_CELL / scale
-    return ((np.argwhere(odds[0, ..., 0].T > MIN_SCOUTED) + 0.5) * cell).tolist(), cell
 
 
 def find_palms_in(

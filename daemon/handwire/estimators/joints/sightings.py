@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from handwire.estimators.joints.crops import Crop, crop_around, extent, misfit, separation
+from handwire.estimators.joints.flow import Anchor
 from handwire.estimators.joints.landmarks import Landmarks
 from handwire.estimators.joints.search import Proposal
 from handwire.frame import Intrinsics
-from handwire_kernels.arrays import F32, F64, U8
+from handwire_kernels.arrays import F64, U8
 
 SURE_SIDE = 1.0  # log odds
 APART, APART_IF_PAIR, APART_IF_SMALL = 0.38, 0.2, 0.55  # the least `separation` of two hands
@@ -18,18 +19,6 @@ NEARBY, TOUCHING = 3.0, 0.6  # crop sizes
 PARTNER_CREDIT = 2.0  # log odds
 SAME_PLACE = 0.2  # as a `misfit`
 CLEARER = 1.0  # log odds by which doubt must fall before a rejected place is tried again
-
-
-class Anchor(NamedTuple):
-    """How the landmark network's answers differed from the follower's, when it last read a hand."""
-
-    point_offsets: F32
-    shape_offsets: F32
-    scores: F32  # the landmark network's presence and side
-    glanced_points: F32  # the follower's
-    glanced_presence: float
-    frame: int
-    is_sound: bool  # the two agreed, on a hand that was plain to see
 
 
 @dataclass(frozen=True)
@@ -129,11 +118,6 @@ class Sightings:
     def covers(self, point: tuple[float, float]) -> bool:
         """Tell whether the point lies on one of the hands already found."""
         return any(_is_central(point, crop_around(hand.keypoints)) for hand in self.hands)
-
-    def is_on_hand(self, point: tuple[float, float], reach: float) -> bool:
-        """Tell whether the point lies on the palm of a hand already found, or within `reach`."""
-        crops = (hand.next_crop for hand in self.hands)
-        return any(math.dist(point, (at.x, at.y)) < reach + 0.3 * at.size for at in crops)
 
     def explains(self, crop: Crop) -> bool:
         """Tell whether the crop is centred on one of the hands already found."""

@@ -1,17 +1,15 @@
 """Rebuilds the shipped joint model. NOTICE credits the starting weights and the data."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from handwire.estimators.joints.model import JointModel
-from handwire.models.store import check_output, load_kind, save_model
+from handwire.models.store import check_output, save_model
 from handwire.training.joints import mediapipe
 from handwire.training.joints.clutter import clutter
 from handwire.training.joints.corpus import label_corpus, load_corpus
-from handwire.training.joints.distilling import train_follower, train_scout
 from handwire.training.joints.landmark_task import Weighted
 from handwire.training.joints.recipe import train_joints
 from handwire.training.joints.rendered import rendered_hands
@@ -40,32 +38,14 @@ SCHEDULES = {
 Data = Annotated[Path, typer.Argument(help="The folder of recordings.")]
 Modules = Annotated[Path, typer.Argument(help="mediapipe/modules, of MediaPipe 0.10.21.")]
 Work = Annotated[Path, typer.Argument(help="A folder for labels and checkpoints.")]
-app = typer.Typer(add_completion=False)
 
 
-@app.command()
-def shipped(data: Data, modules: Modules, work: Work, output: Path) -> None:
+def main(data: Data, modules: Modules, work: Work, output: Path) -> None:
     """Label the footage and train the three networks. The same command resumes."""
     check_output(output, JointModel)
     lite, full = (mediapipe.landmark_network(modules, name) for name in ("lite", "full"))
     start = JointModel(mediapipe.palm_network(modules, "lite"), lite, full)
     save_model(train_joints(start, _sets(data, modules, work), SCHEDULES, work, _report), output)
-
-
-@app.command()
-def students(
-    data: Data,
-    modules: Modules,
-    work: Work,
-    start: Path,
-    output: Path,
-    minutes: Annotated[float, typer.Option(help="For each of the two.")] = 4,
-) -> None:
-    """Give the model START a follower and a scout, which its other networks teach. Use a GPU."""
-    check_output(output, JointModel, [start])
-    model, sets = load_kind(JointModel, start), _sets(data, modules, work)
-    follower, scout = (train(model, sets, 60 * minutes) for train in (train_follower, train_scout))
-    save_model(replace(model, follower=follower, scout=scout).check(), output)
 
 
 def _sets(data: Path, modules: Path, work: Path) -> Weighted:
@@ -82,4 +62,4 @@ def _report(stage: str, done: int, total: int) -> None:
 
 
 if __name__ == "__main__":
-    app()
+    typer.run(main)

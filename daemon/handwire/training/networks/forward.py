@@ -1,6 +1,6 @@
 """Runs a `Network` in PyTorch, so that it has gradients."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -33,19 +33,17 @@ def scaled(network: Network, pictures: Tensor, precision: Any = PRECISION) -> Te
     return (levels.add_(low) if low else levels).permute(0, 3, 1, 2)
 
 
-def forward(
-    network: Network, weights: Weights, inputs: Tensor, norms: Mapping[int, Any] | None = None
-) -> list[Tensor]:
+def forward(network: Network, weights: Weights, inputs: Tensor) -> list[Tensor]:
     """Return every map, channels first. All but the heads have the precision of the inputs.
 
-    `norms` holds a function for each map that is normalised before anything is added to it.
+    Depthwise filters get no gradient.
     """
     maps = [inputs]
     for index, (layer, parts) in enumerate(zip(network.layers, weights, strict=True), start=1):
         is_head = index in network.outputs and layer.side == 1
         value = maps[layer.source].float() if is_head else maps[layer.source]
         filters, biases, slopes = (each.to(value.dtype) for each in parts)
-        if layer.kind == layout.CONVOLUTION or filters.requires_grad:
+        if layer.kind == layout.CONVOLUTION:
             value = _convolve(value, filters, biases, layer)
         elif layer.kind == layout.DEPTHWISE:
             value = _Depthwise.apply(value, filters, biases, layer)
@@ -55,8 +53,6 @@ def forward(
             value = enlarged(value)
         elif layer.side > 1:
             value = functional.max_pool2d(value, layer.side, layer.stride)
-        if norms and index in norms:
-            value = norms[index](value)
         if layer.added:
             added = enlarged(maps[layer.added]) if layer.enlarges_added else maps[layer.added]
             missing = layer.channels - added.shape[1]

@@ -1,10 +1,10 @@
-"""Random starting weights for a network of convolutions."""
+"""Random starting weights for a network of full convolutions."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from handwire_kernels.network_layout import DEPTHWISE, Layer, Network
+from handwire_kernels.network_layout import Layer, Network
 
 
 def untrained(
@@ -14,7 +14,7 @@ def untrained(
     random = np.random.default_rng(0)
     parts, widths = [], [input_channels, *(layer.channels for layer in layers)]
     for layer in layers:
-        inputs = layer.side**2 * (1 if layer.kind == DEPTHWISE else widths[layer.source])
+        inputs = widths[layer.source] * layer.side**2
         spread = ((0.7 if layer.added else 2) / inputs) ** 0.5
         filters = random.normal(0, spread, (layer.channels, inputs))
         middle = 0 if layer.source else np.mean(input_range)
