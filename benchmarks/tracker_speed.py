@@ -13,7 +13,7 @@ import numpy as np
 from common import FRESH, HD, data_folder, on_cores, table
 from joints_accuracy import MEDIAPIPE, MediaPipe, Ours, video
 
-FRAMES = 60
+FRAMES = 150  # at most, of each clip
 # Files, and the first frame that is used of each.
 SCENES = {
     "Two hands, worn": [("kitchen/clips/order_error_p[0-3]*", FRESH), ("chores/fold*", 0)],
@@ -43,7 +43,7 @@ def times_ms(finders, files):
     for index, frames in enumerate(clips(files)):
         for name, finder in finders.items():
             if not index:
-                list(finder(frames[:20]))
+                list(finder(frames))  # each size of search starts a runtime of its own, once
             list(finder(frames))
             times[name] += finder.cpu_s[1 - len(frames) :]  # the first frame starts MediaPipe up
     return {name: 1000 * np.array(each) for name, each in times.items()}

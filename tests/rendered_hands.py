@@ -12,10 +12,10 @@ WALL = np.full((480, 640, 3), (120, 110, 90), np.uint8)
 TWO_FINGERS_UP = [[45, 25, 5, 5], [12, 5, 5, 5], [-4, 5, 5, 5], *[[-7, 60, 90, 40]] * 2]
 
 
-def rendered_hand(turn_deg=0, wrist_mm=(0, 20, 520), behind=WALL):
+def rendered_hand(turn_deg=0, wrist_mm=(0, 20, 520), behind=WALL, pose=TWO_FINGERS_UP):
     """Return a picture of a palm, its keypoints in pixels, and its joints in metres."""
     shape, turn = Shape.average(1), np.radians(turn_deg)
-    joints = articulate(shape, np.array([TWO_FINGERS_UP], float))
+    joints = articulate(shape, np.array([pose], float))
     rotation = orientation(np.array([[np.sin(turn), -np.cos(turn), 0]]), np.array([[0, 0, -1.0]]))
     wrist = np.array([wrist_mm], float)
     capsules = np.concatenate([flesh(shape, joints), forearm(shape, np.array([0, -260, 0]))], 1)

@@ -11,6 +11,7 @@ from scipy.ndimage import map_coordinates
 from handwire import Frame, Tracker
 from handwire.estimators.backends import open_backend
 from handwire.estimators.joints.crops import Crop
+from handwire.estimators.joints.reading import READ_EVERY
 from handwire_kernels.crop_layout import BLACK_BORDER, REPEATED_BORDER
 from handwire_kernels.cuda import graphs
 from handwire_kernels.network_layout import MAX_POOL, Layer, Network, NetworkError
@@ -93,7 +94,10 @@ def test_a_second_network_finds_the_frame_on_the_card_and_starts_in_one_call(sta
 
 
 @pytest.mark.cuda
-def test_a_tracker_sends_each_frame_up_once_and_finds_what_the_cpu_does(stand_in, scene):
+def test_a_tracker_sends_each_frame_up_once_and_finds_what_the_cpu_does(
+    stand_in, scene, monkeypatch
+):
+    monkeypatch.setitem(READ_EVERY, "fast", 1)  # as on a card
     up, submissions = counter(stand_in, "bytes_up"), counter(stand_in, "submissions")
     images = [cv2.resize(scene.color(i / 30)[0], (1280, 720)) for i in range(3)]
     with Tracker(backend="cuda", view="worn") as card, Tracker(backend="cpu", view="worn") as cpu:

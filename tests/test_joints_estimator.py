@@ -16,7 +16,7 @@ from handwire.evaluation.keypoints import aligned_error
 from handwire.models.store import shipped_model
 from handwire.support.camera import to_pixels
 from handwire_kernels.cpu import CpuBackend
-from rendered_hands import CAMERA, WALL, rendered_hand
+from rendered_hands import CAMERA, TWO_FINGERS_UP, WALL, rendered_hand
 
 
 @pytest.fixture(scope="module")
@@ -100,6 +100,38 @@ def test_a_mask_with_no_hand_in_it_is_not_read_again_at_every_turn(model, monkey
     for _ in range(24):
         estimate = estimator.estimate(WALL, estimate, proposals=[arm], starts_video=True)
     assert sum(len(crops) for _, *crops in read) == 2
+
+
+def network_reads(model, monkeypatch, pictures, quality="fast"):
+    """Return the last estimate, and how many crops the network read in each later frame."""
+    estimator, calls, counts = JointEstimator(model, CpuBackend(), quality=quality), [], []
+    estimate = estimator.estimate(pictures[0], max_hands=1)
+    monkeypatch.setattr(estimator._reader, "read", partial(spy, estimator._reader.read, calls))
+    for bgr in pictures[1:]:
+        estimate = estimator.estimate(bgr, estimate, max_hands=1)
+        counts.append(sum(len(crops) for _, *crops in calls) - sum(counts))
+    return estimate, counts
+
+
+@pytest.mark.parametrize(("quality", "reads"), [("fast", [1, 0, 0, 0]), ("best", [1, 0, 1, 0])])
+def test_flow_carries_a_hand_that_moves_as_one_piece(model, monkeypatch, quality, reads):
+    hands = [rendered_hand(3 * step, (4 * step, 20, 520)) for step in range(9)]
+    estimate, counts = network_reads(model, monkeypatch, [bgr for bgr, *_ in hands], quality)
+    assert counts == 2 * reads
+    (carried,) = estimate.hands
+    (read,) = JointEstimator(model, CpuBackend(), quality=quality).estimate(hands[-1][0]).hands
+    assert separation(carried.keypoints, read.keypoints) < 0.03
+    assert aligned_error(carried.joints, read.joints) < 0.005
+
+
+def test_a_finger_that_bends_or_a_hand_that_goes_is_read_at_once(model, monkeypatch):
+    straight, _, _ = rendered_hand()
+    pose = [TWO_FINGERS_UP[0], [12, 40, 60, 30], *TWO_FINGERS_UP[2:]]
+    bent, keypoints, _ = rendered_hand(pose=pose)
+    estimate, counts = network_reads(model, monkeypatch, [straight, straight, straight, bent])
+    assert counts == [1, 0, 1]
+    assert separation(estimate.hands[0].keypoints, keypoints) < 0.1
+    assert not network_reads(model, monkeypatch, [straight, straight, WALL])[0].hands
 
 
 def spy(function, calls, *arguments):
