@@ -102,7 +102,8 @@ def false_events():
                     )
                 seconds += result.time
             count = events.total()
-            rows.append((name, seconds, count, 60 * count / seconds, dict(events)))
+            which = ", ".join(f"`{each}`" for each in events.elements())
+            rows.append((name, seconds, count, 60 * count / seconds, which))
     table(["Clips", "Seconds", "False events", "A minute", "Which"], rows)
     print(f"\nGestures and contact: {1000 * sum(spent_s) / hands:.2f} ms for each hand in a frame")
 

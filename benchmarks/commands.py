@@ -23,6 +23,7 @@ from handwire.datasets.color import read_color_datasets
 from handwire.recording.reader import read_recording
 from handwire_client import Client, Control, Pusher, Result, protocol
 from pipeline_speed import cvar_frames
+from soak import MASKS
 
 ROOT = Path(__file__).parent.parent
 sys.path.append(str(ROOT / "tests"))  # for the cameras that the tests stand up
@@ -109,11 +110,9 @@ def recording(folder, seconds=30):
     rows = []
     for options in (None, [], ["--frames"], ["--frames", "--jpeg", 90]):
         path = folder / f"{len(rows)}.mcap"
+        flags = "--publish-frames", "--wait-for", 1 + (options is not None), *MASKS
         with (
-            serving("push:cam", "--publish-frames", "--wait-for", 1 + (options is not None)) as (
-                _,
-                endpoint,
-            ),
+            serving("push:cam", *flags) as (_, endpoint),
             Client(endpoint, latest=True),
             Pusher("cam", endpoint) as pusher,
             Control(endpoint) as control,

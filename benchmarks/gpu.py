@@ -156,8 +156,9 @@ def host_shares(video, depths):
         depth.find_skeletons(batch, CVAR_CAMERA)
 
     depth_ms = np.median(times_ms(replay, range(9))) / len(batch)
-    rows = [("Colour, 720p", 1000 * color_ms), ("Depth, 320x240, batched", 1000 * depth_ms)]
-    table(["The host's share", "Microseconds a frame"], rows)
+    shares = {"Colour, 720p: grouping and outlines": color_ms, "Depth, 320x240, batched": depth_ms}
+    rows = [(name, 1000 * ms, round(1000 / ms)) for name, ms in shares.items()]
+    table(["The host's share", "Microseconds a frame", "So at most, a second on one thread"], rows)
 
 
 class Remembering:
