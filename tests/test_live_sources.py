@@ -5,6 +5,7 @@ import http.server
 import shutil
 import ssl
 import subprocess
+import sys
 import threading
 import time
 
@@ -262,3 +263,12 @@ def test_pushed_frames_keep_their_times_and_none_is_lost(serve, endpoint, contro
     with Pusher("other", endpoint, timeout_s=0.1) as lost, pytest.raises(TimeoutError):
         lost.push(bgr)
     assert service.poll() is None
+
+
+def test_a_network_camera_leaves_only_our_own_lines_in_the_log(scene):
+    camera = MjpegCamera(scene.color(0.0)[0])
+    camera.plug()
+    script = "import sys, handwire; next(handwire.open_source(sys.argv[1]).frames())"
+    finished = subprocess.run([sys.executable, "-c", script, camera.source], capture_output=True)
+    camera.unplug()
+    assert (finished.returncode, finished.stderr) == (0, b"")

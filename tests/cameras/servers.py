@@ -82,7 +82,7 @@ class RtspCamera(Camera):
                 with av.open(self.source, "w", "rtsp", {"rtsp_transport": "tcp"}) as output:
                     options = {"preset": "ultrafast", "tune": "zerolatency", "g": "15"}
                     track = output.add_stream("libx264", 30, options)
-                    track.height, track.width = self.image.shape[:2]
+                    track.cctx.height, track.cctx.width = self.image.shape[:2]
                     for index in self._ticks():
                         frame = av.VideoFrame.from_ndarray(self.image, "bgr24")
                         frame.pts, frame.time_base = index, Fraction(1, 30)

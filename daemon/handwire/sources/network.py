@@ -3,6 +3,7 @@
 import math
 import re
 import ssl
+import warnings
 from collections.abc import Generator, Iterator
 from contextlib import suppress
 
@@ -33,6 +34,8 @@ OPTIONS = {
 }
 # By default FFmpeg studies 5 s first, and starts a playlist three segments from its end.
 LIVE_OPTIONS = {"analyzeduration": "1", "fpsprobesize": "0", "live_start_index": "-2"}
+# Each protocol takes only its own options, and a redirect can change the protocol.
+warnings.filterwarnings("ignore", category=av.UnusedOptionWarning, module=__name__)
 
 
 def open_url(address: Address, depth_unit_mm: float | None) -> "RemoteFile | NetworkStream":
