@@ -103,7 +103,7 @@ def angle_of(direction: F64) -> float:
 
 def crop_around(keypoints: F64) -> Crop:
     """Return the crop in which a hand with these 21 keypoints stands upright and centred."""
-    points = _as_complex(keypoints)
+    points = as_complex(keypoints)
     angle = cmath.phase(1j * ((points[5] + 2 * points[9] + points[13]) / 4 - points[WRIST]))
     turn = cmath.rect(1, angle)
     upright = [points[joint] / turn for joint in STEADY_JOINTS]
@@ -132,5 +132,5 @@ def separation(first: F64, second: F64) -> float:
     return sum(distances) / len(first) / max(extent(first), extent(second), 1.0)
 
 
-def _as_complex(keypoints: F64) -> list[complex]:
+def as_complex(keypoints: F64) -> list[complex]:
     return list(map(complex, *keypoints.T.tolist()[:2]))

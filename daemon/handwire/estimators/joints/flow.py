@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Self
 import cv2
 import numpy as np
 
-from handwire.estimators.joints.crops import Crop
+from handwire.estimators.joints.crops import Crop, as_complex
 from handwire.estimators.joints.landmarks import Landmarks
 from handwire_kernels.arrays import F32, U8, Array
 
@@ -63,6 +63,6 @@ def _grey(bgr: U8, crop: Crop) -> Array:
 
 
 def _centred(places: Array) -> list[complex]:
-    points = [complex(x, y) for x, y in places.tolist()]
+    points = as_complex(places)
     middle = sum(points) / len(points)
     return [each - middle for each in points]
